@@ -1,0 +1,1 @@
+//! The Circuit trait, its gadgets and a plain evaluator.

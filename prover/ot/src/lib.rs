@@ -1,0 +1,1 @@
+//! Base OT and the SoftSpoken extension.

@@ -1,0 +1,1 @@
+//! What an agent proves about its TLS records.

@@ -1,0 +1,1 @@
+//! The interactive proof engine: QuickSilver over correlated OT.

@@ -1,0 +1,3 @@
+//! Benchmarks, timed beside the Spartan baseline.
+
+fn main() {}

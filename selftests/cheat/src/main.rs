@@ -1,0 +1,3 @@
+//! A client that tries to get blocked names past the gateway.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! The client's agent and its DNS stub.

@@ -1,0 +1,3 @@
+//! Enforces policy on TLS traffic without breaking the encryption.
+
+fn main() {}

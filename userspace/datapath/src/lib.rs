@@ -1,0 +1,1 @@
+//! The BPF loader, its maps and packet release.

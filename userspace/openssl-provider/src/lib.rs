@@ -1,0 +1,1 @@
+//! An OpenSSL provider that hands TLS 1.3 secrets to the agent.

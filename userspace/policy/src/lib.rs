@@ -1,0 +1,1 @@
+//! Reads configuration, lists and rules.

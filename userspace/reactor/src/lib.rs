@@ -1,0 +1,1 @@
+//! The io_uring event loop, timers and TLS connections.

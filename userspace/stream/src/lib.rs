@@ -1,0 +1,1 @@
+//! TCP reassembly, the gate and the Mode trait.

@@ -1,0 +1,1 @@
+//! TLS record framing, hello parsing and the key schedule.
