@@ -1,3 +1,36 @@
 //! Enforces policy on TLS traffic without breaking the encryption.
+//!
+//! Each command is a module with an `Args` and a `run(Args) -> anyhow::Result<()>`.
 
-fn main() {}
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// Enforces policy on TLS traffic without breaking the encryption.
+#[derive(Parser)]
+#[command(version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+}
+
+fn run(command: Command) -> anyhow::Result<()> {
+    match command {
+    }
+}
+
+fn main() -> ExitCode {
+    let command = Cli::parse().command;
+    env_logger::init_from_env(env_logger::Env::new().filter_or("VEILGATE_LOG", "info"));
+    match run(command) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("veilgate: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
