@@ -1,7 +1,6 @@
 //! What the gate asks of a mode, and what a mode may answer.
 
 use std::collections::VecDeque;
-use std::fmt;
 use std::net::SocketAddr;
 use std::time::Instant;
 
@@ -61,23 +60,40 @@ pub enum CloseReason {
     Overload,
 }
 
-impl fmt::Display for CloseReason {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Finished => "finished",
-            Self::Aborted => "aborted",
-            Self::Refused => "refused",
-            Self::VerdictTimeout => "verdict_timeout",
-            Self::Idle => "idle",
-            Self::NotTls => "not_tls",
-            Self::DifferingRetransmission => "differing_retransmission",
-            Self::UrgentData => "urgent_data",
-            Self::MisplacedFin => "misplaced_fin",
-            Self::FalseAcknowledgement => "false_acknowledgement",
-            Self::IrregularHandshake => "irregular_handshake",
-            Self::Replaced => "replaced",
-            Self::Overload => "overload",
-        })
+impl CloseReason {
+    pub const ALL: [Self; 13] = [
+        Self::Finished,
+        Self::Aborted,
+        Self::Refused,
+        Self::VerdictTimeout,
+        Self::Idle,
+        Self::NotTls,
+        Self::DifferingRetransmission,
+        Self::UrgentData,
+        Self::MisplacedFin,
+        Self::FalseAcknowledgement,
+        Self::IrregularHandshake,
+        Self::Replaced,
+        Self::Overload,
+    ];
+
+    /// The name of its counter.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Finished => "closed_finished",
+            Self::Aborted => "closed_aborted",
+            Self::Refused => "closed_refused",
+            Self::VerdictTimeout => "closed_verdict_timeout",
+            Self::Idle => "closed_idle",
+            Self::NotTls => "closed_not_tls",
+            Self::DifferingRetransmission => "closed_differing_retransmission",
+            Self::UrgentData => "closed_urgent_data",
+            Self::MisplacedFin => "closed_misplaced_fin",
+            Self::FalseAcknowledgement => "closed_false_acknowledgement",
+            Self::IrregularHandshake => "closed_irregular_handshake",
+            Self::Replaced => "closed_replaced",
+            Self::Overload => "closed_overload",
+        }
     }
 }
 
