@@ -45,7 +45,7 @@ has_ended() {
 enter() {
 	local holder
 	holder=$(pid_of "$1-host") || die "testbed $name has lost its $1: take it down"
-	exec nsenter --target "$holder" --net --mount env --chdir="$PWD" -- "${@:2}"
+	exec nsenter --target "$holder" --net --mount --root env --chdir="$PWD" -- "${@:2}"
 }
 
 on() {
