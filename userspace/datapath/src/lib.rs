@@ -6,11 +6,22 @@
 //! so in-scope traffic stays blocked until [`detach`].
 
 mod datapath;
+mod envelope;
+mod error;
+mod hooks;
+mod netlink;
 mod packet;
+mod pins;
 mod port;
+mod programs;
 mod rules;
+mod skeleton;
+mod tap;
 
-pub use datapath::{Counters, Datapath, Error, Settings, Xdp, detach};
-pub use packet::{Direction, Envelope, Flags, FlowKey, Packet};
+pub use datapath::{Counters, Datapath, MAX_WORKERS, Settings, detach};
+pub use envelope::Envelope;
+pub use error::Error;
+pub use hooks::Xdp;
+pub use packet::{Direction, Flags, FlowKey, Packet};
 pub use port::{MAX_FLOWS, Port, Progress};
-pub use rules::{Action, Rule};
+pub use rules::{Action, MAX_PREFIXES, MAX_RULES, Rule};

@@ -1,4 +1,9 @@
+//! Parked packets, as the gate sees them.
+
 use std::net::SocketAddr;
+
+use crate::Envelope;
+use crate::skeleton::types;
 
 /// Who sent a packet. `as usize` gives 0 or 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -9,7 +14,10 @@ pub enum Direction {
 
 impl Direction {
     pub fn reverse(self) -> Self {
-        todo!()
+        match self {
+            Self::ToServer => Self::ToClient,
+            Self::ToClient => Self::ToServer,
+        }
     }
 }
 
@@ -30,10 +38,6 @@ pub struct Flags {
     pub urg: bool,
 }
 
-/// A packet's headers and its way back into the kernel. It owns no heap memory.
-#[derive(Clone, Debug)]
-pub struct Envelope {}
-
 /// A parked TCP segment with good checksums: never a fragment, and free of IP options.
 #[derive(Clone, Debug)]
 pub struct Packet {
@@ -50,6 +54,52 @@ pub struct Packet {
     pub window_scale: Option<u8>,
     /// The highest ACK that this packet's receiver had sent when it was parked.
     pub peer_ack: Option<u32>,
+    /// Payload and TCP options of each segment that the packet stands for, as an MSS counts.
+    pub segment_size: u16,
     pub payload: Vec<u8>,
     pub envelope: Envelope,
+}
+
+impl Packet {
+    /// Reads a slot of a ring. The kernel has checked all but the checksums.
+    pub(crate) fn parse(slot: &[u8]) -> Option<Self> {
+        let (parked, frame) = slot.split_at_checked(size_of::<types::parked>())?;
+        let parked: types::parked = bytemuck::pod_read_unaligned(parked);
+        let (envelope, payload) = Envelope::open(&parked, frame.get(..parked.length as usize)?)?;
+        let (tcp, direction) = (&envelope.tcp, envelope.direction);
+        let (source, destination) = envelope.addresses();
+        let per_segment = match parked.gso_size {
+            0 => payload.len() as u16,
+            size => size,
+        };
+        Some(Self {
+            flow: match direction {
+                Direction::ToServer => FlowKey {
+                    client: source,
+                    server: destination,
+                },
+                Direction::ToClient => FlowKey {
+                    client: destination,
+                    server: source,
+                },
+            },
+            direction,
+            rule: (parked.has_rule != 0).then_some(parked.rule),
+            seq: tcp.sequence_number,
+            ack: tcp.acknowledgment_number,
+            flags: Flags {
+                syn: tcp.syn,
+                ack: tcp.ack,
+                fin: tcp.fin,
+                rst: tcp.rst,
+                urg: tcp.urg,
+            },
+            window: tcp.window_size,
+            window_scale: envelope.window_scale(),
+            peer_ack: (parked.has_peer_ack != 0).then_some(parked.peer_ack),
+            segment_size: per_segment.saturating_add(tcp.options.len() as u16),
+            payload: payload.to_vec(),
+            envelope,
+        })
+    }
 }
