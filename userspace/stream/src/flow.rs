@@ -306,6 +306,10 @@ impl<E: Clone> Flow<E> {
         if self.halves().any(|half| half.verdict_overdue(now)) {
             return Err(CloseReason::VerdictTimeout);
         }
+        let halves = self.ends.iter_mut().filter_map(|end| end.half.as_mut());
+        halves
+            .filter(|half| !half.keeps_bytes())
+            .for_each(Half::shrink);
         if now < self.next_sweep() {
             return Ok(());
         }

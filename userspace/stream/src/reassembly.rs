@@ -70,7 +70,7 @@ impl Reassembly {
     }
 
     /// Stores a checked segment, unless that takes more than `allowance` further bytes of memory.
-    /// A segment that fills the first gap always fits, so a full buffer can always drain.
+    /// Bytes that narrow the first gap always fit, so a full buffer can always drain.
     pub fn store(&mut self, start: u64, bytes: &[u8], fin: bool, allowance: usize) -> bool {
         let end = start + bytes.len() as u64;
         let range = start..end + u64::from(fin);
