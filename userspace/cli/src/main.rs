@@ -2,6 +2,9 @@
 //!
 //! Each command is a module with an `Args` and a `run(Args) -> anyhow::Result<()>`.
 
+mod check;
+mod explain;
+
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -16,10 +19,16 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Check a configuration or a list, and say what it holds
+    Check(check::Args),
+    /// Say whether names are blocked, and by which line of which list
+    Explain(explain::Args),
 }
 
 fn run(command: Command) -> anyhow::Result<()> {
     match command {
+        Command::Check(args) => check::run(args),
+        Command::Explain(args) => explain::run(args),
     }
 }
 

@@ -5,6 +5,7 @@ pub(crate) mod gateway;
 pub(crate) mod rule;
 mod shadow;
 
+use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::net::{IpAddr, SocketAddr};
 use std::ops::{Range, RangeInclusive};
@@ -125,10 +126,7 @@ impl<'a> Source<'a> {
             return Ok(Vec::new());
         };
         if list.get_ref().is_empty() {
-            return Err(self.error(
-                list.span(),
-                format!("`{key}` is empty: give it at least one value"),
-            ));
+            return Err(self.error(list.span(), empty_list(key)));
         }
         list.get_ref()
             .iter()
@@ -172,13 +170,30 @@ fn in_range<T: TryFrom<i64>>(
         })
 }
 
+fn empty_list(key: &str) -> String {
+    format!("`{key}` is empty: give it at least one value")
+}
+
+fn distinct<T: Display + Ord>(key: &str, values: &[T]) -> Result<(), String> {
+    let mut seen = BTreeSet::new();
+    let repeated = values.iter().find(|&value| !seen.insert(value));
+    repeated.map_or(Ok(()), |value| {
+        Err(format!("`{key}` has \"{value}\" twice: remove one"))
+    })
+}
+
 /// Parses an IP address with or without a port.
 fn socket_address(text: &str, default_port: u16) -> Result<SocketAddr, String> {
     let bare = text
         .strip_prefix('[')
         .and_then(|rest| rest.strip_suffix(']'))
         .unwrap_or(text);
-    text.parse().or_else(|_| bare.parse().map(|address: IpAddr| (address, default_port).into())).map_err(|_| {
-        format!("not an IP address: \"{text}\"; write it like 192.0.2.1, 192.0.2.1:{default_port} or [2001:db8::1]:{default_port}")
-    })
+    let with_default = |address: IpAddr| SocketAddr::new(address, default_port);
+    match text.parse().or_else(|_| bare.parse().map(with_default)) {
+        Ok(address) if address.port() != 0 => Ok(address),
+        _ => Err(format!(
+            "not an IP address and port: \"{text}\"; \
+             write it like 192.0.2.1, 192.0.2.1:{default_port} or [2001:db8::1]:{default_port}"
+        )),
+    }
 }

@@ -8,11 +8,12 @@ use std::time::Duration;
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::{CONTROL_PORT, List, Source, socket_address};
+use super::{CONTROL_PORT, List, Source, distinct, empty_list, socket_address};
 use crate::{Error, text};
 
 const DNS_PORT: u16 = 53;
 const DOT_PORT: u16 = 853;
+const MAX_RESOLVERS: usize = 16;
 const MAX_TOKEN_FILE: u64 = 4096;
 const SUITES: [&str; 3] = [
     "TLS_AES_128_GCM_SHA256",
@@ -42,9 +43,9 @@ pub enum Token {
 /// The DNS stub.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct DnsConfig {
-    /// For UDP and TCP.
-    pub listen: SocketAddr,
-    /// At least one, in order of preference.
+    /// For UDP and TCP. At least one, all distinct.
+    pub listen: Vec<SocketAddr>,
+    /// From 1 to 16, in order of preference.
     pub resolvers: Vec<Resolver>,
     /// The certificates to trust in place of the system's.
     pub ca_file: Option<PathBuf>,
@@ -104,7 +105,7 @@ struct RawAgent {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a [dns] table")]
 struct RawDns {
-    listen: Option<Spanned<String>>,
+    listen: Option<Spanned<OneOrMore>>,
     resolvers: List<RawResolver>,
     ca_file: Option<PathBuf>,
     suites: Option<List<String>>,
@@ -121,6 +122,16 @@ struct RawDns {
 struct RawResolver {
     address: String,
     name: String,
+}
+
+#[derive(Deserialize)]
+#[serde(
+    untagged,
+    expecting = "expected an address in quotes, or a list of them"
+)]
+enum OneOrMore {
+    One(String),
+    More(Vec<String>),
 }
 
 impl AgentConfig {
@@ -160,10 +171,16 @@ impl AgentConfig {
 impl RawDns {
     fn check(self, source: &Source) -> Result<DnsConfig, Error> {
         let keepalive = source.number("`keepalive_seconds`", self.keepalive_seconds, 0..=86_400)?;
+        if self.resolvers.get_ref().len() > MAX_RESOLVERS {
+            return Err(source.error(
+                self.resolvers.span(),
+                format!("more than the limit of {MAX_RESOLVERS} resolvers"),
+            ));
+        }
         Ok(DnsConfig {
             listen: match &self.listen {
-                Some(listen) => source.convert(listen, |text| socket_address(text, DNS_PORT))?,
-                None => (Ipv4Addr::LOCALHOST, DNS_PORT).into(),
+                Some(listen) => source.convert(listen, listen_addresses)?,
+                None => vec![(Ipv4Addr::LOCALHOST, DNS_PORT).into()],
             },
             resolvers: source.convert_all(
                 "resolvers",
@@ -202,6 +219,20 @@ impl RawResolver {
     }
 }
 
+fn listen_addresses(listen: &OneOrMore) -> Result<Vec<SocketAddr>, String> {
+    let texts = match listen {
+        OneOrMore::One(text) => std::slice::from_ref(text),
+        OneOrMore::More(texts) if texts.is_empty() => return Err(empty_list("listen")),
+        OneOrMore::More(texts) => texts,
+    };
+    let addresses = texts
+        .iter()
+        .map(|text| socket_address(text, DNS_PORT))
+        .collect::<Result<Vec<_>, _>>()?;
+    distinct("listen", &addresses)?;
+    Ok(addresses)
+}
+
 fn suite(name: &str) -> Result<&'static str, String> {
     let known = SUITES
         .into_iter()
@@ -219,7 +250,7 @@ fn host_and_port(text: &str) -> Result<String, String> {
             (host, port.parse())
         });
     match port {
-        Ok(port) if is_host_name(host) => Ok(format!("{host}:{port}")),
+        Ok(port @ 1..) if is_host_name(host) => Ok(format!("{host}:{port}")),
         _ => Err(format!(
             "not a host and port: \"{text}\"; write it like 192.168.1.1:{CONTROL_PORT}"
         )),

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::rule::{RawRule, Rule};
-use super::{CONTROL_PORT, List, Source, shadow, socket_address};
+use super::{CONTROL_PORT, List, Source, distinct, shadow, socket_address};
 use crate::Error;
 
 const MAX_THREADS: i64 = 64;
@@ -78,14 +78,7 @@ impl GatewayConfig {
     pub(super) fn from_source(source: &Source) -> Result<Self, Error> {
         let RawFile { gateway, rule } = source.parse()?;
         let lan = source.convert_all("lan", Some(&gateway.lan), |name| device_name(name))?;
-        if let Some(name) =
-            (1..lan.len()).find_map(|i| lan[..i].contains(&lan[i]).then_some(&lan[i]))
-        {
-            return Err(source.error(
-                gateway.lan.span(),
-                format!("`lan` names \"{name}\" twice: remove one"),
-            ));
-        }
+        source.convert(&gateway.lan, |_| distinct("lan", &lan))?;
         Ok(Self {
             lan,
             listen: match &gateway.listen {
