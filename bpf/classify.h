@@ -193,19 +193,15 @@ static __always_inline bool server_is_gateway(struct hook hook, const struct pac
 					 !route_to_server(hook, packet, ifindex));
 }
 
-static __always_inline enum verdict drop(enum counter reason)
-{
-	count(reason);
-	return VERDICT_DROP;
-}
+#define drop(counter) ({ count(counter); VERDICT_DROP; })
 
 /* The gate and the refusals deal only in whole packets with plain headers. */
 static __always_inline enum verdict if_plain(const struct packet *packet, enum verdict verdict)
 {
 	if (packet->fragment)
-		return drop(DROPPED_FRAGMENT);
+		return drop(dropped_fragment);
 	if (packet->has_options)
-		return drop(DROPPED_IP_OPTIONS);
+		return drop(dropped_ip_options);
 	return verdict;
 }
 
@@ -219,7 +215,7 @@ static __always_inline enum verdict classify_from_lan(struct hook hook, struct d
 	case PARSED_OTHER:
 		return VERDICT_PASS;
 	case PARSED_MALFORMED:
-		return drop(DROPPED_MALFORMED);
+		return drop(dropped_malformed);
 	case PARSED_IP:
 		break;
 	}
@@ -270,7 +266,7 @@ static __always_inline enum verdict classify_to_lan(struct __sk_buff *skb, struc
 	case PARSED_OTHER:
 		return VERDICT_PASS;
 	case PARSED_MALFORMED:
-		return drop(DROPPED_MALFORMED);
+		return drop(dropped_malformed);
 	case PARSED_IP:
 		break;
 	}
@@ -283,7 +279,7 @@ static __always_inline enum verdict classify_to_lan(struct __sk_buff *skb, struc
 
 	decision->flow = bpf_map_lookup_elem(&flows, &packet->key);
 	if (decision->flow)
-		return is_lan(source) ? drop(DROPPED_NOT_FROM_WAN) : if_plain(packet, VERDICT_GATE);
+		return is_lan(source) ? drop(dropped_not_from_wan) : if_plain(packet, VERDICT_GATE);
 
 	action = match_rules(decision);
 	if (action == ACTION_PASS || server_is_gateway(hook, packet, skb->ifindex))
@@ -292,7 +288,7 @@ static __always_inline enum verdict classify_to_lan(struct __sk_buff *skb, struc
 	if (opens_connection(packet)) {
 		/* A client must not exempt itself with a SYN in the server's name. */
 		if (is_lan(source) && route_to_server(hook, packet, skb->ifindex) != source)
-			return drop(DROPPED_NOT_FROM_WAN);
+			return drop(dropped_not_from_wan);
 		bpf_map_update_elem(&inbound, &packet->key, &present, BPF_ANY);
 		return VERDICT_PASS;
 	}

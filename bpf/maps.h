@@ -20,7 +20,6 @@ const volatile __u32 own_mark;
 /* These make the skeleton carry types that no map mentions. */
 const volatile struct parked parked_type;
 const volatile enum field field_type;
-const volatile enum counter counter_type;
 
 #define MAP(name, map_type, key_type, value_type, entries, flags) \
 	struct {                                                  \
@@ -46,7 +45,7 @@ MAP(bypasses, BPF_MAP_TYPE_HASH, struct flow_key, struct bypass, 0, BPF_F_NO_PRE
 MAP(inbound, BPF_MAP_TYPE_LRU_HASH, struct flow_key, __u8, 32768, 0);
 /* The gateway's own addresses. */
 MAP(local, BPF_MAP_TYPE_HASH, union address, __u8, 65536, BPF_F_NO_PREALLOC);
-MAP(counters, BPF_MAP_TYPE_PERCPU_ARRAY, __u32, __u64, COUNTERS, 0);
+MAP(counters, BPF_MAP_TYPE_PERCPU_ARRAY, __u32, struct counters, 1, 0);
 
 /* One ring for each packet worker. The loader makes them, at their real size. */
 struct {
@@ -58,10 +57,9 @@ struct {
 	});
 } rings SEC(".maps");
 
-static __always_inline void count(__u32 counter)
-{
-	__u64 *value = bpf_map_lookup_elem(&counters, &counter);
-
-	if (value)
-		(*value)++;
-}
+#define count(name)                                                              \
+	do {                                                                     \
+		struct counters *all = bpf_map_lookup_elem(&counters, &(__u32){ 0 }); \
+		if (all)                                                         \
+			all->name++;                                             \
+	} while (0)

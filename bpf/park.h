@@ -80,23 +80,20 @@ static __always_inline bool copy_to_ring(struct __sk_buff *skb, void *ring, cons
 	return true;
 }
 
-/* Returns the counter that tells what became of the packet. Global, to be verified once. */
-__noinline int enqueue(struct __sk_buff *skb, const struct packet *packet, struct parked *header)
+/* Returns whether there was room. Global, to be verified once. */
+__noinline bool enqueue(struct __sk_buff *skb, const struct packet *packet, struct parked *header)
 {
 	__u32 ifindex = skb->ifindex;
 	__u32 *lan = bpf_map_lookup_elem(&lans, &ifindex);
 	__u32 worker;
 	void *ring;
-	bool copied;
 
 	if (!packet || !header || !lan)
-		return DROPPED_MALFORMED;
-	if (packet->end - (packet->version == 4 ? ETH_HLEN : packet->transport) > 0xffff)
-		return DROPPED_OVERSIZED;
+		return false;
 	worker = worker_of(&packet->key);
 	ring = bpf_map_lookup_elem(&rings, &worker);
 	if (!ring)
-		return DROPPED_RING_FULL;
+		return false;
 
 	header->length = packet->end;
 	header->lan = *lan;
@@ -104,14 +101,12 @@ __noinline int enqueue(struct __sk_buff *skb, const struct packet *packet, struc
 	header->checksum_offloaded = skb->gso_size || probe_checksum_offload(skb, packet);
 
 	if (packet->end <= 512)
-		copied = copy_to_ring(skb, ring, header, 512);
-	else if (packet->end <= 2048)
-		copied = copy_to_ring(skb, ring, header, 2048);
-	else if (packet->end <= 16384)
-		copied = copy_to_ring(skb, ring, header, 16384);
-	else
-		copied = copy_to_ring(skb, ring, header, MAX_FRAME);
-	return copied ? PARKED : DROPPED_RING_FULL;
+		return copy_to_ring(skb, ring, header, 512);
+	if (packet->end <= 2048)
+		return copy_to_ring(skb, ring, header, 2048);
+	if (packet->end <= 16384)
+		return copy_to_ring(skb, ring, header, 16384);
+	return copy_to_ring(skb, ring, header, MAX_FRAME);
 }
 
 static __always_inline int gate(struct __sk_buff *skb, const struct decision *decision, int direction)
@@ -136,7 +131,12 @@ static __always_inline int gate(struct __sk_buff *skb, const struct decision *de
 		header.has_peer_ack = flow->sent[!direction].has_ack;
 		header.peer_ack = flow->sent[!direction].ack;
 	}
-	count(enqueue(skb, packet, &header));
+	if (packet->end - (packet->version == 4 ? ETH_HLEN : packet->transport) > 0xffff)
+		count(dropped_oversized);
+	else if (enqueue(skb, packet, &header))
+		count(parked);
+	else
+		count(dropped_ring_full);
 	/* Not TC_ACT_SHOT, which would count as a drop and signal congestion. */
 	return TC_ACT_STOLEN;
 }

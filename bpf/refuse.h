@@ -182,7 +182,10 @@ static __always_inline bool refuse(struct hook hook, const struct packet *packet
 {
 	struct ethhdr eth;
 
-	count(hook.xdp ? REFUSED_IN_XDP : REFUSED);
+	if (hook.xdp)
+		count(refused_in_xdp);
+	else
+		count(refused);
 	if (load(hook, 0, &eth, sizeof(eth)) || !deserves_answer(packet, &eth))
 		return false;
 	if (store(hook, 0, eth.h_source, ETH_ALEN) || store(hook, ETH_ALEN, eth.h_dest, ETH_ALEN))

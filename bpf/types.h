@@ -106,16 +106,16 @@ struct tap {
 	__u32 direction;
 };
 
-enum counter {
-	PARKED,
-	RELEASED,
-	REFUSED,
-	REFUSED_IN_XDP,
-	DROPPED_RING_FULL,
-	DROPPED_OVERSIZED,
-	DROPPED_NOT_FROM_WAN,
-	DROPPED_FRAGMENT,
-	DROPPED_IP_OPTIONS,
-	DROPPED_MALFORMED,
-	COUNTERS,
+/* Packets. Those out of scope are not counted. */
+struct counters {
+	__u64 parked;
+	__u64 released;
+	__u64 refused;
+	__u64 refused_in_xdp;
+	__u64 dropped_ring_full;
+	__u64 dropped_oversized;
+	__u64 dropped_not_from_wan;
+	__u64 dropped_fragment;
+	__u64 dropped_ip_options;
+	__u64 dropped_malformed;
 };

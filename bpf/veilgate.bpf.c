@@ -86,7 +86,7 @@ int veilgate_tap(struct __sk_buff *skb)
 
 	if (!tap)
 		return TC_ACT_SHOT;
-	count(RELEASED);
+	count(released);
 	skb->mark = own_mark;
 	return bpf_redirect(tap->lan_ifindex, tap->direction == TO_SERVER ? BPF_F_INGRESS : 0);
 }

@@ -16,25 +16,12 @@ use crate::netlink::{self, Changes, Link};
 use crate::port::Shared;
 use crate::programs::{self, Constants, Programs, Wiring};
 use crate::rules::Compiled;
-use crate::skeleton::types::{self, counter};
+use crate::skeleton::types;
 use crate::tap::{self, Tap};
 use crate::{Error, Port, Rule, Xdp, pins};
 
 /// The most packet workers. Each has a ring of its own.
 pub const MAX_WORKERS: usize = 64;
-
-const COUNTERS: [(&str, counter); counter::COUNTERS.0 as usize] = [
-    ("parked", counter::PARKED),
-    ("released", counter::RELEASED),
-    ("refused", counter::REFUSED),
-    ("refused_in_xdp", counter::REFUSED_IN_XDP),
-    ("dropped_ring_full", counter::DROPPED_RING_FULL),
-    ("dropped_oversized", counter::DROPPED_OVERSIZED),
-    ("dropped_not_from_wan", counter::DROPPED_NOT_FROM_WAN),
-    ("dropped_fragment", counter::DROPPED_FRAGMENT),
-    ("dropped_ip_options", counter::DROPPED_IP_OPTIONS),
-    ("dropped_malformed", counter::DROPPED_MALFORMED),
-];
 
 /// What stays fixed for the life of a [`Datapath`].
 #[derive(Clone, Debug)]
@@ -139,20 +126,30 @@ impl Datapath {
     }
 
     pub fn counters(&self) -> Result<Counters, Error> {
-        let mut counters = Counters::new();
-        for (name, slot) in COUNTERS {
-            let cpus = self
-                .counters
-                .lookup_percpu(bytes_of(&slot.0), MapFlags::ANY)
-                .cannot("read a counter")?;
-            counters.push((
-                name,
-                cpus.iter()
-                    .flatten()
-                    .map(|count| pod_read_unaligned::<u64>(count))
-                    .sum(),
-            ));
+        let cpus = self
+            .counters
+            .lookup_percpu(bytes_of(&0u32), MapFlags::ANY)
+            .cannot("read the counters")?;
+        let cpus: Vec<types::counters> = cpus
+            .iter()
+            .flatten()
+            .map(|cpu| pod_read_unaligned(cpu))
+            .collect();
+        macro_rules! totals {
+            ($($name:ident),*) => { vec![$((stringify!($name), cpus.iter().map(|cpu| cpu.$name).sum())),*] };
         }
+        let mut counters = totals!(
+            parked,
+            released,
+            refused,
+            refused_in_xdp,
+            dropped_ring_full,
+            dropped_oversized,
+            dropped_not_from_wan,
+            dropped_fragment,
+            dropped_ip_options,
+            dropped_malformed
+        );
         counters.push((
             "dropped_bad_checksum",
             self.shared.bad_checksums.load(Ordering::Relaxed),

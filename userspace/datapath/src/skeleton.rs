@@ -20,7 +20,7 @@ macro_rules! plain_data {
 }
 
 plain_data!(
-    address, bypass, flow, flow_key, parked, prefix, rule_set, tap
+    address, bypass, counters, flow, flow_key, parked, prefix, rule_set, tap
 );
 
 impl From<IpAddr> for types::address {
