@@ -1,1 +1,6 @@
 //! The client's agent and its DNS stub.
+
+pub mod enrolment;
+pub mod link;
+
+mod dns;
