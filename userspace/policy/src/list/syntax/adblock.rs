@@ -44,7 +44,8 @@ pub(super) fn is_cosmetic(rule: &str) -> bool {
 
 /// Whether unanchored text reads as a name, and not as a piece of one such as `-ads.` or `.gif`.
 pub(super) fn is_whole_name(text: &str) -> bool {
-    text.starts_with(char::is_alphanumeric) && text.trim_end_matches('.').contains('.')
+    text.starts_with(char::is_alphanumeric)
+        && text.trim_end_matches('.').contains(['.', '。', '．'])
 }
 
 pub(super) fn parse(rule: &str, sink: &mut Sink) -> Result<(), Skip> {
