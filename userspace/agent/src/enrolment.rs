@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+use veilgate_policy::{AgentConfig, Token};
 use veilgate_protocol::store::{StateDir, StoreError};
 use veilgate_protocol::{
     ChannelError, Connector, EnrolmentToken, Fingerprint, Hello, Identity, SecretHash, TokenError,
@@ -15,6 +16,8 @@ const FILE: &str = "gateway.toml";
 pub enum EnrolmentError {
     #[error(transparent)]
     Store(#[from] StoreError),
+    #[error(transparent)]
+    TokenFile(#[from] veilgate_policy::Error),
     #[error("the configured token is {0}")]
     Token(#[from] TokenError),
     #[error(
@@ -50,6 +53,17 @@ pub struct Enrolment {
 }
 
 impl Enrolment {
+    pub fn from_config(config: &AgentConfig) -> Result<Self, EnrolmentError> {
+        let token = match &config.token {
+            // The file has done its job and may be gone.
+            Some(Token::File(path)) if !path.exists() && config.state_dir.join(FILE).exists() => {
+                None
+            }
+            token => token.as_ref().map(Token::read).transpose()?,
+        };
+        Self::open(&config.state_dir, token.as_deref())
+    }
+
     /// A token is used once. One that differs from the last enrols the same key again, with
     /// whichever gateway it names.
     pub fn open(state_dir: &Path, token: Option<&str>) -> Result<Self, EnrolmentError> {

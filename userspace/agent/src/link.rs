@@ -4,10 +4,11 @@
 //! from [`Link::poll`] until it yields nothing.
 
 use std::collections::VecDeque;
-use std::net::SocketAddr;
+use std::net::{SocketAddr, ToSocketAddrs};
 use std::time::{Duration, Instant};
 use std::{fmt, io, mem};
 
+use veilgate_policy::AgentConfig;
 use veilgate_protocol::store::StoreError;
 use veilgate_protocol::{
     Answer, Channel, ChannelError, MAX_MESSAGE, Refusal, ToAgent, ToGateway, detect_dead_peer,
@@ -15,7 +16,7 @@ use veilgate_protocol::{
 };
 use veilgate_reactor::{Event, Reactor, SendError, Timer, Token};
 
-use crate::enrolment::Enrolment;
+use crate::enrolment::{Enrolment, EnrolmentError};
 
 const GREETING_TIMEOUT: Duration = Duration::from_secs(10);
 const PROBE_AFTER: Duration = Duration::from_secs(30);
@@ -43,6 +44,10 @@ pub enum LinkEvent {
 pub enum LinkError {
     #[error("the gateway at {0} refused to enrol this agent: {refusal}", refusal = Refusal::BadToken)]
     BadToken(SocketAddr),
+    #[error("cannot find the gateway {0}: {1}; give its IP address, or put its name in /etc/hosts")]
+    Address(String, io::Error),
+    #[error(transparent)]
+    Enrolment(#[from] EnrolmentError),
     #[error("cannot record the enrolment: {0}")]
     Store(#[from] StoreError),
 }
@@ -83,6 +88,8 @@ struct Connection {
 
 pub struct Link {
     gateway: SocketAddr,
+    /// The gateway's other addresses, each of which gets its turn.
+    alternatives: VecDeque<SocketAddr>,
     enrolment: Enrolment,
     connection: Option<Connection>,
     /// When to give up on the greeting, or, with no connection, when to try again.
@@ -94,10 +101,26 @@ pub struct Link {
 }
 
 impl Link {
+    /// Starts to connect as configured. A gateway's name is looked up now and never again, since
+    /// this host's resolver may be the agent itself: call this before the stub listens.
+    pub fn from_config(reactor: &mut Reactor, config: &AgentConfig) -> Result<Self, LinkError> {
+        let enrolment = Enrolment::from_config(config)?;
+        let unknown = |error| LinkError::Address(config.gateway.clone(), error);
+        let mut addresses = config.gateway.to_socket_addrs().map_err(unknown)?;
+        let first = addresses
+            .next()
+            .ok_or_else(|| unknown(io::ErrorKind::NotFound.into()))?;
+        Ok(Self {
+            alternatives: addresses.collect(),
+            ..Self::new(reactor, first, enrolment)
+        })
+    }
+
     /// Starts to connect.
     pub fn new(reactor: &mut Reactor, gateway: SocketAddr, enrolment: Enrolment) -> Self {
         Self {
             gateway,
+            alternatives: VecDeque::new(),
             enrolment,
             connection: None,
             timer: Some(reactor.set_timer(Instant::now())),
@@ -249,6 +272,12 @@ impl Link {
         if text != self.last_failure {
             log::warn!("gateway at {}: {text}; will keep trying", self.gateway);
             self.last_failure = text;
+        }
+        if matches!(failure, Failure::Io(_) | Failure::Silent)
+            && let Some(other) = self.alternatives.pop_front()
+        {
+            self.alternatives
+                .push_back(mem::replace(&mut self.gateway, other));
         }
         let next = LONGEST_DELAY.min(2 * self.delay);
         let wait = match refusal {

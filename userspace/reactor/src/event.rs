@@ -4,7 +4,7 @@ use std::io;
 use std::net::SocketAddr;
 use std::time::Instant;
 
-use crate::{Buffer, Signal};
+use crate::{Buffer, Peer, Signal};
 
 /// Names a socket or descriptor within one reactor. Tokens are never reused, and none is reported
 /// once it has been closed.
@@ -46,7 +46,7 @@ pub enum Event {
     /// A UDP socket received a datagram.
     Datagram {
         socket: Token,
-        peer: SocketAddr,
+        peer: Peer,
         data: Buffer,
     },
     /// The kernel refused a packet or a datagram. The device or socket stays open.

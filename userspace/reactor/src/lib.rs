@@ -23,6 +23,7 @@
 //! it and a stream.
 
 mod buffers;
+mod datagram;
 mod event;
 mod mailbox;
 mod packets;
@@ -33,6 +34,7 @@ mod stream;
 mod tls;
 
 pub use buffers::Buffer;
+pub use datagram::Peer;
 pub use event::{Event, Timer, Token};
 pub use mailbox::{Mailbox, Sender, mailbox};
 pub use nix::sys::signal::Signal;

@@ -2,11 +2,11 @@
 //! as it is submitted, so they leave in order, and no more than one submission queue is held.
 
 use std::io;
-use std::net::SocketAddr;
 use std::os::fd::AsFd;
 
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 
+use crate::datagram::{Outgoing, Peer};
 use crate::event::{Event, Token};
 use crate::reactor::{Kind, Reactor};
 use crate::ring::{Operation, Output};
@@ -33,9 +33,9 @@ impl Reactor {
         self.submit_packet(device, Operation::Write(packet));
     }
 
-    /// Queues a datagram on a socket from [`bind_udp`](Self::bind_udp).
-    pub fn send_to(&mut self, socket: Token, peer: SocketAddr, datagram: Vec<u8>) {
-        self.submit_packet(socket, Operation::SendTo(datagram, Box::new(peer.into())));
+    /// Queues the answer to a datagram on a socket from [`bind_udp`](Self::bind_udp).
+    pub fn send_to(&mut self, socket: Token, peer: Peer, datagram: Vec<u8>) {
+        self.submit_packet(socket, Operation::SendTo(Outgoing::new(peer, datagram)));
     }
 
     fn submit_packet(&mut self, token: Token, operation: Operation) {

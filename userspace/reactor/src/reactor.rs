@@ -249,7 +249,10 @@ impl Reactor {
             Some(Operation::Receive) => return self.received(token, result),
             Some(Operation::Connect(_)) => return self.connected(token, result),
             Some(Operation::Send(bytes, offset)) => return self.sent(token, bytes, offset, result),
-            Some(Operation::SendTo(bytes, _) | Operation::Write(bytes)) => {
+            Some(Operation::SendTo(datagram)) => {
+                return self.packet_sent(token, datagram.payload, result);
+            }
+            Some(Operation::Write(bytes)) => {
                 return self.packet_sent(token, bytes, result);
             }
             Some(Operation::Cancel) | None => {}

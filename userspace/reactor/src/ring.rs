@@ -2,7 +2,6 @@
 //! the kernel is done with them.
 #![allow(unsafe_code)]
 
-use std::net::SocketAddr;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::rc::Rc;
 use std::time::Duration;
@@ -10,9 +9,10 @@ use std::{io, mem, ptr};
 
 use liburing_rs as uring;
 use slab::Slab;
-use socket2::{SockAddr, SockAddrStorage};
+use socket2::SockAddr;
 
 use crate::buffers::{self, Buffer, Pool};
+use crate::datagram::{self, Outgoing, Peer};
 use crate::event::Token;
 
 const SUBMISSIONS: u32 = 256;
@@ -20,7 +20,6 @@ const COMPLETIONS: u32 = 4096;
 /// Streams and datagrams draw on separate pools, so that a flood of one cannot starve the other.
 const STREAM_POOL: usize = 0;
 const DATAGRAM_POOL: usize = 1;
-const ADDRESS_SIZE: usize = size_of::<libc::sockaddr_in6>();
 
 pub(crate) enum Operation {
     /// Multishot.
@@ -33,7 +32,7 @@ pub(crate) enum Operation {
     Connect(Box<SockAddr>),
     /// Sends the bytes from an offset on.
     Send(Vec<u8>, usize),
-    SendTo(Vec<u8>, Box<SockAddr>),
+    SendTo(Box<Outgoing>),
     Write(Vec<u8>),
     /// Cancels every operation on the descriptor.
     Cancel,
@@ -44,7 +43,7 @@ pub(crate) enum Output {
     Count(usize),
     Connection(OwnedFd),
     Bytes(Buffer),
-    Datagram(SocketAddr, Buffer),
+    Datagram(Peer, Buffer),
 }
 
 pub(crate) struct Completion {
@@ -64,7 +63,6 @@ pub(crate) struct Ring {
     raw: Box<uring::io_uring>,
     in_flight: Slab<InFlight>,
     pools: [Rc<Pool>; 2],
-    /// Tells the kernel how much room to leave for a datagram's sender.
     datagram_layout: Box<uring::msghdr>,
 }
 
@@ -92,10 +90,7 @@ impl Ring {
             raw,
             in_flight: Slab::new(),
             pools: [Pool::new(), Pool::new()],
-            datagram_layout: Box::new(uring::msghdr {
-                msg_namelen: ADDRESS_SIZE as u32,
-                ..Default::default()
-            }),
+            datagram_layout: Box::new(datagram::layout()),
         };
         for (group, pool) in (0..).zip(&ring.pools) {
             let mut request = uring::io_uring_buf_reg {
@@ -163,18 +158,12 @@ impl Ring {
                         libc::MSG_NOSIGNAL,
                     );
                 }
-                Operation::SendTo(bytes, to) => {
-                    let (data, flags) = (bytes.as_ptr().cast(), libc::MSG_DONTWAIT);
-                    uring::io_uring_prep_sendto(
-                        sqe,
-                        raw_fd,
-                        data,
-                        bytes.len(),
-                        flags,
-                        to.as_ptr().cast(),
-                        to.len(),
-                    );
-                }
+                Operation::SendTo(datagram) => uring::io_uring_prep_sendmsg(
+                    sqe,
+                    raw_fd,
+                    &datagram.header,
+                    libc::MSG_DONTWAIT as u32,
+                ),
                 Operation::Write(bytes) => {
                     uring::io_uring_prep_write(
                         sqe,
@@ -267,7 +256,8 @@ impl Ring {
                 .map(Output::Bytes),
             Operation::ReceiveFrom => buffer(DATAGRAM_POOL)
                 .filter(|_| result > 0)
-                .and_then(split_datagram),
+                .and_then(datagram::split)
+                .map(|(peer, data)| Output::Datagram(peer, data)),
             _ => None,
         };
         Some(Completion {
@@ -277,26 +267,6 @@ impl Ring {
                 .then(|| self.in_flight.remove(key).operation),
         })
     }
-}
-
-/// Splits what multishot `recvmsg` wrote: a header, the sender's address and the payload.
-fn split_datagram(buffer: Buffer) -> Option<Output> {
-    let mut storage = SockAddrStorage::zeroed();
-    // SAFETY: the buffer starts with the header, and the address after it is as long as the header
-    // says. The storage holds any address.
-    let sender = unsafe {
-        let header = buffer.as_ptr().cast::<uring::io_uring_recvmsg_out>();
-        let length = header.read_unaligned().namelen.min(ADDRESS_SIZE as u32);
-        let address = storage.view_as::<libc::sockaddr_in6>();
-        ptr::copy_nonoverlapping(
-            header.add(1).cast::<u8>(),
-            ptr::from_mut(address).cast(),
-            length as usize,
-        );
-        SockAddr::new(storage, length)
-    };
-    let payload = buffer.skip(size_of::<uring::io_uring_recvmsg_out>() + ADDRESS_SIZE);
-    Some(Output::Datagram(sender.as_socket()?, payload))
 }
 
 impl Drop for Ring {

@@ -7,6 +7,7 @@ use std::path::Path;
 use std::time::Duration;
 use std::{io, thread};
 
+use nix::sys::socket::{setsockopt, sockopt};
 use socket2::{Domain, SockRef, Socket, Type};
 
 use crate::event::{Event, Token};
@@ -38,6 +39,10 @@ impl Reactor {
 
     pub fn bind_udp(&mut self, address: SocketAddr) -> io::Result<Token> {
         let socket = Socket::new(Domain::for_address(address), Type::DGRAM, None)?;
+        match address {
+            SocketAddr::V4(_) => setsockopt(&socket, sockopt::Ipv4PacketInfo, &true)?,
+            SocketAddr::V6(_) => setsockopt(&socket, sockopt::Ipv6RecvPacketInfo, &true)?,
+        }
         bind(&socket, address)?;
         Ok(self.add(socket.into(), Kind::Datagrams))
     }

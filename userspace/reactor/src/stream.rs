@@ -1,5 +1,6 @@
 //! Connected TCP and Unix sockets.
 
+use std::net::Shutdown;
 use std::os::fd::OwnedFd;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
@@ -35,8 +36,10 @@ pub(crate) enum Phase {
 pub(crate) struct Stream {
     phase: Phase,
     paused: bool,
-    /// A receive is under way, or the last one has completed.
     receiving: bool,
+    ended: bool,
+    /// Why a send failed. It is reported after what the peer had sent, which often says why.
+    broken: Option<io::Error>,
     /// Bytes that no operation has taken yet.
     queue: Vec<u8>,
     /// Bytes that an operation has taken but not sent.
@@ -54,6 +57,8 @@ impl Stream {
             phase,
             paused: false,
             receiving: false,
+            ended: false,
+            broken: None,
             queue: Vec::new(),
             sending: 0,
             spare: Vec::new(),
@@ -67,7 +72,9 @@ impl Stream {
     }
 
     pub(crate) fn start_receiving(&mut self) -> bool {
-        self.phase == Phase::Open && !self.paused && !mem::replace(&mut self.receiving, true)
+        let wanted =
+            self.phase == Phase::Open && !self.ended && (!self.paused || self.broken.is_some());
+        wanted && !mem::replace(&mut self.receiving, true)
     }
 
     fn unsent(&self) -> usize {
@@ -139,7 +146,11 @@ impl Reactor {
     /// Closes a stream once what is queued has been sent, or after five seconds. No event follows.
     pub fn finish(&mut self, token: Token) {
         match self.stream(token) {
-            Some(stream) if stream.phase != Phase::Connecting && stream.unsent() > 0 => {
+            Some(stream)
+                if stream.phase != Phase::Connecting
+                    && stream.broken.is_none()
+                    && stream.unsent() > 0 =>
+            {
                 stream.phase = Phase::Finishing;
                 self.timers.insert(
                     Timer {
@@ -224,26 +235,34 @@ impl Reactor {
         let Some(stream) = self.stream(token) else {
             return;
         };
-        match result {
+        stream.receiving = false;
+        let event = match result {
             Ok(Output::Bytes(data)) => {
-                stream.receiving = false;
                 self.to_listen.push_back(token);
-                self.events.push_back(Event::Received {
+                Event::Received {
                     stream: token,
                     data,
-                });
+                }
             }
-            Ok(_) => self.events.push_back(Event::Ended(token)),
-            // Those that found no buffer go first next time.
+            Ok(_) => {
+                stream.ended = true;
+                stream
+                    .broken
+                    .take()
+                    .map_or(Event::Ended(token), |error| Event::Failed {
+                        stream: token,
+                        error,
+                    })
+            }
             Err(error) if error.raw_os_error() == Some(libc::ENOBUFS) => {
-                stream.receiving = false;
-                self.starved.push(token);
+                return self.starved.push(token);
             }
-            Err(error) => self.events.push_back(Event::Failed {
+            Err(error) => Event::Failed {
                 stream: token,
                 error,
-            }),
-        }
+            },
+        };
+        self.events.push_back(event);
     }
 
     pub(crate) fn sent(
@@ -259,6 +278,14 @@ impl Reactor {
         let count = match result {
             Ok(Output::Count(count)) => count,
             Ok(_) => unreachable!("a send yields a count"),
+            Err(error) if !stream.ended && !stream.is_finishing() => {
+                stream.broken = Some(error);
+                // Reading then ends as soon as nothing is left, whatever the peer does.
+                let _ = self
+                    .socket(token)
+                    .and_then(|socket| socket.shutdown(Shutdown::Read));
+                return self.to_listen.push_back(token);
+            }
             Err(error) => {
                 return self.events.push_back(Event::Failed {
                     stream: token,

@@ -1,14 +1,23 @@
 //! An OpenSSL connection over memory.
 #![allow(unsafe_code)]
 
+use std::ffi::{c_int, c_void};
 use std::io::{self, Read, Write};
 use std::ptr;
 
+use foreign_types::ForeignTypeRef;
 use openssl::error::ErrorStack;
 use openssl::ssl::{self, ErrorCode, Ssl, SslRef, SslStream};
 use openssl::x509::X509VerifyResult;
 
 const MAX_PLAINTEXT: usize = 1 << 14;
+/// AES-GCM is good for 2^24.5 records under one key (RFC 8446, section 5.5), which a busy control
+/// channel passes within hours. OpenSSL does not count them.
+const RECORDS_PER_KEY: u32 = 1 << 23;
+
+unsafe extern "C" {
+    fn SSL_key_update(ssl: *mut c_void, update_type: c_int) -> c_int;
+}
 
 /// Why a connection cannot go on. [`Tls::output`] may hold an alert for the peer.
 #[derive(Debug, thiserror::Error)]
@@ -81,6 +90,7 @@ pub struct Tls {
     stream: SslStream<Wire>,
     established: bool,
     peer_closed: bool,
+    records_under_key: u32,
 }
 
 impl Tls {
@@ -106,6 +116,7 @@ impl Tls {
             stream: SslStream::new(ssl, wire)?,
             established: false,
             peer_closed: false,
+            records_under_key: 0,
         })
     }
 
@@ -148,10 +159,26 @@ impl Tls {
 
     /// Appends `plaintext` to the output, as one record if it is at most 16 KB. The handshake must
     /// have ended.
-    pub fn write(&mut self, mut plaintext: &[u8]) -> Result<(), TlsError> {
-        while !plaintext.is_empty() {
-            plaintext = &plaintext[self.stream.ssl_write(plaintext)?..];
+    pub fn write(&mut self, plaintext: &[u8]) -> Result<(), TlsError> {
+        for record in plaintext.chunks(MAX_PLAINTEXT) {
+            if self.records_under_key == RECORDS_PER_KEY {
+                self.update_key()?;
+            }
+            self.records_under_key += 1;
+            self.stream
+                .write_all(record)
+                .map_err(|error| TlsError::Protocol(error.to_string()))?;
         }
+        Ok(())
+    }
+
+    fn update_key(&mut self) -> Result<(), TlsError> {
+        const NOT_REQUESTED: c_int = 0;
+        // SAFETY: the pointer is to a live `SSL` that nothing else is using.
+        if unsafe { SSL_key_update(self.ssl().as_ptr().cast(), NOT_REQUESTED) } != 1 {
+            return Err(ErrorStack::get().into());
+        }
+        self.records_under_key = 0;
         Ok(())
     }
 
@@ -179,3 +206,6 @@ impl Tls {
         self.stream.ssl()
     }
 }
+
+#[cfg(test)]
+mod tests;
