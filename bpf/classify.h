@@ -24,7 +24,11 @@ struct decision {
 
 static __always_inline bool has_bit(const volatile __u64 *bitmap, __u16 bit)
 {
-	return bitmap[bit / 64] >> (bit % 64) & 1;
+	__u64 word = bit / 64;
+
+	/* Older verifiers lose a number's bounds in a byte swap. */
+	barrier_var(word);
+	return bitmap[word % BITMAP_WORDS] >> (bit % 64) & 1;
 }
 
 /* Sixteen bits that depend on the start of an address alone. */

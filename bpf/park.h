@@ -72,7 +72,7 @@ static __always_inline bool copy_to_ring(struct __sk_buff *skb, void *ring, cons
 		return false;
 	*slot = *header;
 	barrier_var(length);
-	if (length < 1 || length > room || bpf_skb_load_bytes(skb, 0, slot + 1, length)) {
+	if (length < ETH_HLEN || length > room || bpf_skb_load_bytes(skb, 0, slot + 1, length)) {
 		bpf_ringbuf_discard(slot, 0);
 		return false;
 	}

@@ -267,3 +267,6 @@ fn blank_unknown_options(options: &mut TcpOptions) {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

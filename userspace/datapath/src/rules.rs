@@ -212,3 +212,6 @@ fn accumulate(mut entries: Vec<(Prefix, usize)>) -> Vec<(types::prefix, types::r
     }
     trie
 }
+
+#[cfg(test)]
+mod tests;
