@@ -1,27 +1,17 @@
 //! One TCP connection: its handshake, its two directions and its end.
 
-use std::time::{Duration, Instant};
+mod handshake;
+mod timeouts;
 
+use std::time::Instant;
+
+use self::handshake::Stage;
 use crate::Direction::{ToClient, ToServer};
 use crate::half::{Half, Origin};
-use crate::limits::{HANDSHAKE_TIMEOUT, IDLE_TIMEOUT, STALL_TIMEOUT, SWEEP_DELAY};
 use crate::{CloseReason, Direction, Disposition, FlowKey, Position, Progress, Segment, Wire};
 
 /// How far past the last acknowledgement a reset is believed where the gate sees no data.
 const UNPOLICED_RESET_WINDOW: u32 = 1 << 16;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Stage {
-    SynSent,
-    SynAnswered,
-    /// The client has acknowledged the server's SYN. A server that uses SYN cookies may still hold
-    /// no state, and would accept a client whose numbers are both shifted by the same amount. Its
-    /// stream would then begin in the middle of what the gate takes for one unfinished record. So
-    /// every client segment is still vetted, bare ACKs included.
-    Open,
-    /// The server has shown that it holds the connection.
-    Established,
-}
 
 /// One end, as a sender.
 struct End<E> {
@@ -157,74 +147,6 @@ impl<E: Clone> Flow<E> {
         Ok(disposition)
     }
 
-    /// Data on a SYN is left out. Its sender sends it again after the handshake.
-    fn receive_syn<W: Wire<Envelope = E>>(
-        &mut self,
-        syn: &Segment<'_, E>,
-        wire: &mut W,
-    ) -> Result<Disposition, CloseReason> {
-        if self.stage == Stage::Established {
-            return Ok(Disposition::Dropped);
-        }
-        match (syn.direction, syn.ack) {
-            (ToServer, None) => {
-                // The last try may have drawn an ACK from an older connection. Forget that.
-                if self.stage == Stage::SynSent && !wire.track(&self.key) {
-                    return Err(CloseReason::Overload);
-                }
-            }
-            (ToClient, Some(ack)) if ack != self.end(ToServer).start => {
-                return Ok(Disposition::Dropped);
-            }
-            (ToClient, Some(_)) if self.stage == Stage::SynSent => {
-                self.ends[ToClient as usize] = End::after_syn(syn.seq, Origin::Agreed);
-                self.stage = Stage::SynAnswered;
-            }
-            (ToClient, Some(_)) if syn.seq.wrapping_add(1) == self.end(ToClient).start => {}
-            _ => return Err(CloseReason::IrregularHandshake),
-        }
-        Ok(Disposition::ForwardEmpty)
-    }
-
-    /// Moves the handshake on. False if the segment does not fit it.
-    fn completes_handshake<W: Wire>(&mut self, segment: &Segment<'_, E>, wire: &mut W) -> bool {
-        let (own, peer) = (segment.direction, segment.direction.reverse());
-        match (self.stage, own) {
-            (Stage::Established, _) => true,
-            (Stage::SynAnswered | Stage::Open, ToServer) => {
-                let bare = segment.payload.is_empty() && !segment.fin;
-                let fits = segment.ack == Some(self.end(peer).start)
-                    && (!bare || segment.seq == self.end(own).start);
-                if fits {
-                    self.stage = Stage::Open;
-                }
-                fits
-            }
-            (Stage::Open, ToClient) => {
-                let acknowledges = |ack| self.may_expect(peer, ack, None);
-                let fits = segment.ack.is_some_and(acknowledges);
-                if fits {
-                    self.establish(wire);
-                }
-                fits
-            }
-            _ => false,
-        }
-    }
-
-    fn establish<W: Wire>(&mut self, wire: &mut W) {
-        self.stage = Stage::Established;
-        wire.establish(&self.key);
-        if let Some(half) = self.half(ToServer) {
-            half.origin = Origin::Agreed;
-        }
-        for direction in Direction::BOTH {
-            if self.half(direction).is_none() {
-                wire.stop_policing(&self.key, direction);
-            }
-        }
-    }
-
     /// Takes note of the highest acknowledgement of the bytes sent in `direction`.
     fn acknowledge<W: Wire>(
         &mut self,
@@ -292,72 +214,6 @@ impl<E: Clone> Flow<E> {
         for direction in Direction::BOTH {
             let (seq, ack) = (next_seq(direction), next_seq(direction.reverse()));
             wire.reset(envelope, direction, seq, ack);
-        }
-    }
-
-    /// When [`Self::expire`] or [`Self::release`] next has work.
-    pub fn deadline(&self) -> Instant {
-        let verdicts = self.halves().filter_map(Half::deadline);
-        verdicts.fold(self.next_sweep(), Instant::min)
-    }
-
-    /// Applies the timeouts, and catches up with what the wire has seen and the gate has not.
-    pub fn expire<W: Wire>(&mut self, now: Instant, wire: &mut W) -> Result<(), CloseReason> {
-        if self.halves().any(|half| half.verdict_overdue(now)) {
-            return Err(CloseReason::VerdictTimeout);
-        }
-        let halves = self.ends.iter_mut().filter_map(|end| end.half.as_mut());
-        halves
-            .filter(|half| !half.keeps_bytes())
-            .for_each(Half::shrink);
-        if now < self.next_sweep() {
-            return Ok(());
-        }
-        if !self.is_open() {
-            return Err(CloseReason::Idle);
-        }
-        self.last_sweep = now;
-        let progress = wire.progress(&self.key);
-        let mut finished = true;
-        for direction in Direction::BOTH {
-            let ack = progress[direction.reverse() as usize].ack;
-            self.acknowledge(direction, ack, wire)?;
-            finished &= ack.is_some() && ack == self.end(direction).fin_ack;
-            if let Some(half) = self.half(direction) {
-                half.shrink();
-            }
-        }
-        let packets = progress[0].packets + progress[1].packets;
-        if std::mem::replace(&mut self.packets, packets) != packets {
-            self.last_active = now;
-        }
-        if finished {
-            Err(CloseReason::Finished)
-        } else if now >= self.last_active + self.timeout() {
-            Err(CloseReason::Idle)
-        } else {
-            Ok(())
-        }
-    }
-
-    fn next_sweep(&self) -> Instant {
-        let timeout = self.last_active + self.timeout();
-        if !self.both_sent_fin() && !self.halves().any(Half::keeps_bytes) {
-            return timeout;
-        }
-        // Each look that finds the flow silent doubles the wait for the next.
-        let silence = self.last_sweep.saturating_duration_since(self.last_active);
-        timeout.min(self.last_active + SWEEP_DELAY.max(2 * silence))
-    }
-
-    fn timeout(&self) -> Duration {
-        let closing = self.ends.iter().any(|end| end.fin_ack.is_some());
-        if !self.is_open() {
-            HANDSHAKE_TIMEOUT
-        } else if closing || self.halves().any(Half::keeps_bytes) {
-            STALL_TIMEOUT
-        } else {
-            IDLE_TIMEOUT
         }
     }
 

@@ -204,9 +204,9 @@ impl Half {
             // The mode may be waiting for bytes that the sender's window will not let out.
             hold.extend(unapproved.map(guard).map(|byte| byte..byte + 1));
         } else if let Some(first) = unapproved.next() {
-            // Keeping all that follows in order spares packets, and the receiver reports no loss.
+            // Nothing overtakes: the receiver's SACKs would report the held bytes as lost.
             let from = first.start.min(guard(first));
-            hold.extend(self.held.within(from..self.bytes.contiguous()));
+            hold.extend(self.held.within(from..u64::MAX));
         }
         hold
     }

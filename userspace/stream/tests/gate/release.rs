@@ -72,6 +72,16 @@ fn bytes_past_a_gap_go_on_and_the_filler_waits_for_all_that_it_completes() {
 }
 
 #[test]
+fn bytes_past_a_gap_do_not_overtake_a_record_that_awaits_its_verdict() {
+    let (mut rig, stream) = (Rig::established(), records(&[100, 100, 100]));
+    assert_eq!(rig.part(&stream, 0..100), Taken);
+    assert_eq!(rig.part(&stream, 200..300), Taken);
+    assert_eq!(rig.released(), []);
+    rig.approve(0);
+    assert_eq!(rig.released(), [(0, 100), (200, 300)]);
+}
+
+#[test]
 fn a_retransmission_repeats_only_what_was_released() {
     let (mut rig, stream) = (Rig::established(), records(&[100, 100]));
     assert_eq!(rig.part(&stream, 0..200), Taken);
