@@ -93,7 +93,29 @@ impl<'a> Source<'a> {
                 .replace("missing field", "missing key")
                 .replace("unknown variant", "unknown value")
                 .replace("expected a sequence", "expected a list in [brackets]");
-            self.error(error.span().unwrap_or_default(), message)
+            let span = error.span().unwrap_or_default();
+            match self.lookalike_near(span.start) {
+                Some(c) => self.error(span, format!("{message} (this line has U+{:04X} where a plain space, quote or dash may be meant)", u32::from(c))),
+                None => self.error(span, message),
+            }
+        })
+    }
+
+    /// Finds what pasting from a web page or a word processor leaves on a line.
+    fn lookalike_near(&self, offset: usize) -> Option<char> {
+        let start = self
+            .text
+            .get(..offset)?
+            .rfind('\n')
+            .map_or(0, |end| end + 1);
+        let mut setting = self.text[start..]
+            .chars()
+            .take_while(|&c| c != '\n' && c != '#');
+        setting.find(|c| {
+            matches!(
+                c,
+                '\u{a0}' | '\u{2000}'..='\u{202f}' | '\u{3000}' | '\u{feff}'
+            )
         })
     }
 

@@ -10,14 +10,18 @@ mod table;
 use std::fmt;
 use std::path::Path;
 
+use rayon::prelude::*;
+
 use self::name::Name;
 use self::precedence::Leaders;
 use self::reader::Role;
 use self::report::Report;
-use self::table::Table;
+use self::table::{Rule, Table};
 use crate::{Error, ListFiles, Printable};
 
 const MAX_FILES: usize = 1000;
+/// The pieces in which the table is resolved, side by side.
+const PARTS: usize = 32;
 
 /// The rules of a set of list files.
 pub struct Lists {
@@ -36,7 +40,7 @@ pub struct Verdict<'a> {
 /// The lists with all precedence resolved.
 pub struct Entries {
     /// For each entry: blocked itself, blocked below, the name's length, the name.
-    packed: Vec<u8>,
+    parts: Vec<Vec<u8>>,
 }
 
 impl Lists {
@@ -66,44 +70,67 @@ impl Lists {
 
     /// Decides one name.
     pub fn explain(&self, name: &Name) -> Verdict<'_> {
-        let (mut itself, mut below) = Default::default();
-        for key in name.ancestry() {
-            (itself, below) = Leaders::descend(below, self.table.rules_for(key));
-        }
-        let winner = Leaders::winner(&itself);
+        let key = &name.key[..];
+        let inherited = Lineage::above(key, &self.table).inherited(key);
+        let (itself, _) = inherited.descend(self.table.rules_for(key));
+        let place = |rule: &Rule| {
+            (
+                self.reports[usize::from(rule.file)].path.as_path(),
+                rule.line,
+            )
+        };
         Verdict {
             blocked: itself.blocked(),
-            place: winner.map(|rule| {
-                (
-                    self.reports[usize::from(rule.file)].path.as_path(),
-                    rule.line,
-                )
-            }),
+            place: itself.winner().map(place),
         }
     }
 
     /// Decides every name, and frees the rules.
     pub fn resolve(self) -> Entries {
+        Entries {
+            parts: (0..PARTS)
+                .into_par_iter()
+                .map(|part| self.resolve_part(part))
+                .collect(),
+        }
+    }
+
+    fn resolve_part(&self, part: usize) -> Vec<u8> {
         let mut packed = Vec::new();
-        let mut ancestors: Vec<(&[u8], Leaders)> = Vec::new();
-        for (key, rules) in self.table.by_name() {
-            while ancestors
-                .pop_if(|(ancestor, _)| !key.starts_with(ancestor))
-                .is_some()
-            {}
-            let inherited = ancestors
-                .last()
-                .map(|&(_, below)| below)
-                .unwrap_or_default();
-            let (itself, below) = Leaders::descend(inherited, rules);
+        let mut lineage = None;
+        for (key, rules) in self.table.part(part, PARTS) {
+            let lineage = lineage.get_or_insert_with(|| Lineage::above(key, &self.table));
+            let inherited = lineage.inherited(key);
+            let (itself, below) = inherited.descend(rules);
+            lineage.0.push((key, below));
             let blocked = [itself.blocked(), below.blocked()];
             if blocked != [inherited.blocked(); 2] {
                 packed.extend([blocked[0].into(), blocked[1].into(), key.len() as u8 + 1]);
                 name::push_wire(key, &mut packed);
             }
-            ancestors.push((key, below));
         }
-        Entries { packed }
+        packed.shrink_to_fit();
+        packed
+    }
+}
+
+/// Names from the top down, each with what its descendants inherit.
+struct Lineage<'a>(Vec<(&'a [u8], Leaders<'a>)>);
+
+impl<'a> Lineage<'a> {
+    fn above(key: &'a [u8], table: &'a Table) -> Self {
+        let mut below = Leaders::default();
+        let step = |ancestor| {
+            (_, below) = below.descend(table.rules_for(ancestor));
+            (ancestor, below)
+        };
+        Self(name::ancestors(key).map(step).collect())
+    }
+
+    /// Climbs to the nearest ancestor of `key`.
+    fn inherited(&mut self, key: &[u8]) -> Leaders<'a> {
+        while self.0.pop_if(|(name, _)| !key.starts_with(name)).is_some() {}
+        self.0.last().map(|&(_, below)| below).unwrap_or_default()
     }
 }
 
@@ -112,12 +139,13 @@ impl Entries {
     /// root byte. A name with no entry takes `blocked below` of its nearest ancestor that has one,
     /// and is allowed if there is none.
     pub fn iter(&self) -> impl Iterator<Item = (&[u8], bool, bool)> {
-        let mut rest = &self.packed[..];
-        std::iter::from_fn(move || {
-            let (&[itself, below, length], tail) = rest.split_first_chunk()?;
-            let name;
-            (name, rest) = tail.split_at(length.into());
-            Some((name, itself == 1, below == 1))
+        self.parts.iter().map(Vec::as_slice).flat_map(|mut rest| {
+            std::iter::from_fn(move || {
+                let (&[itself, below, length], tail) = rest.split_first_chunk()?;
+                let name;
+                (name, rest) = tail.split_at(length.into());
+                Some((name, itself == 1, below == 1))
+            })
         })
     }
 }

@@ -30,7 +30,7 @@ const FOLDED: [u8; 256] = {
 /// A domain name, parsed from any letter case, ASCII or Unicode, with or without a final dot.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Name {
-    key: Vec<u8>,
+    pub(super) key: Vec<u8>,
 }
 
 /// The text that is not a domain name.
@@ -43,14 +43,6 @@ impl Name {
         let mut wire = Vec::new();
         push_wire(&self.key, &mut wire);
         wire
-    }
-
-    /// The keys from the top-level domain down to the name itself.
-    pub(super) fn ancestry(&self) -> impl Iterator<Item = &[u8]> {
-        labels(&self.key).scan(0, |end, label| {
-            *end += label.len();
-            Some(&self.key[..*end])
-        })
     }
 }
 
@@ -122,6 +114,14 @@ pub(super) fn push_wire(key: &[u8], wire: &mut Vec<u8>) {
         wire[end - label.len()..end].copy_from_slice(label);
         end -= label.len();
     }
+}
+
+/// The keys of a name's ancestors, from the top-level domain down to its parent.
+pub(super) fn ancestors(key: &[u8]) -> impl Iterator<Item = &[u8]> {
+    labels(key).scan(0, |end, label| {
+        *end += label.len();
+        (*end < key.len()).then(|| &key[..*end])
+    })
 }
 
 /// Each label of a key, with its length byte.

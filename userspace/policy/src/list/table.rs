@@ -1,5 +1,7 @@
 //! The rules of all files, sorted by name. Names share one buffer.
 
+use std::hint::black_box;
+
 use rayon::prelude::*;
 
 use super::name;
@@ -7,6 +9,7 @@ use super::precedence::Effect;
 
 const MAX_RULES: usize = 50_000_000;
 const MAX_KEY_BYTES: usize = 2 << 30;
+const FETCH_AHEAD: usize = 128;
 
 /// One name on one line of a list.
 pub(super) struct Rule {
@@ -20,6 +23,7 @@ pub(super) struct Rule {
     pub(super) line: u32,
 }
 
+/// Filled, then sorted, and only then read.
 #[derive(Default)]
 pub(super) struct Table {
     keys: Vec<u8>,
@@ -64,19 +68,48 @@ impl Table {
         sort_from(0, &mut self.rules, &self.keys);
     }
 
-    /// The rules for exactly this key. The table must be sorted.
+    fn position(&self, key: &[u8]) -> usize {
+        self.rules
+            .partition_point(|rule| rule.key(&self.keys) < key)
+    }
+
+    /// The rules for exactly this key.
     pub(super) fn rules_for(&self, key: &[u8]) -> &[Rule] {
-        let rest = &self.rules[self
-            .rules
-            .partition_point(|rule| rule.key(&self.keys) < key)..];
+        let rest = &self.rules[self.position(key)..];
         &rest[..rest.partition_point(|rule| rule.key(&self.keys) == key)]
     }
 
-    /// Each key with its rules, a name directly before its descendants. The table must be sorted.
-    pub(super) fn by_name(&self) -> impl Iterator<Item = (&[u8], &[Rule])> {
-        self.rules
-            .chunk_by(|a, b| a.key(&self.keys) == b.key(&self.keys))
-            .map(|rules| (rules[0].key(&self.keys), rules))
+    /// One of `count` runs of about equal size that make up the table: each key with its rules,
+    /// a name directly before its descendants.
+    pub(super) fn part(
+        &self,
+        index: usize,
+        count: usize,
+    ) -> impl Iterator<Item = (&[u8], &[Rule])> {
+        let edge = |index: usize| match self.rules.get(self.rules.len() * index / count) {
+            Some(rule) => self.position(rule.key(&self.keys)),
+            None => self.rules.len(),
+        };
+        let mut rest = &self.rules[edge(index)..edge(index + 1)];
+        let mut fetched = 0_usize;
+        std::iter::from_fn(move || {
+            if fetched == 0 {
+                // Touching a batch of keys lets their cache misses overlap.
+                let ahead = rest.iter().take(FETCH_AHEAD);
+                black_box(ahead.fold(0, |sum, rule| {
+                    let key = rule.key(&self.keys);
+                    sum ^ key[0] ^ key[key.len() - 1]
+                }));
+                fetched = FETCH_AHEAD;
+            }
+            let key = rest.first()?.key(&self.keys);
+            let length = 1 + rest[1..]
+                .iter()
+                .take_while(|rule| rule.key(&self.keys) == key)
+                .count();
+            fetched = fetched.saturating_sub(length);
+            Some((key, rest.split_off(..length)?))
+        })
     }
 }
 
@@ -84,19 +117,24 @@ impl Table {
 /// would miss the cache on each comparison; this misses it once a rule in each round.
 fn sort_from(offset: usize, rules: &mut [Rule], keys: &[u8]) {
     const WINDOW: usize = size_of::<u64>();
-    const FITS_IN_CACHE: usize = 32;
-    if rules.len() <= FITS_IN_CACHE {
-        return rules.sort_unstable_by_key(|rule| rule.key(keys));
-    }
+    const WORTH_THREADS: usize = 4096;
     for rule in rules.iter_mut() {
         let rest = &rule.key(keys)[offset..];
-        rule.window =
-            u64::from_be_bytes(std::array::from_fn(|i| rest.get(i).copied().unwrap_or(0)));
+        let padded = || std::array::from_fn(|i| rest.get(i).copied().unwrap_or(0));
+        rule.window = u64::from_be_bytes(rest.first_chunk().copied().unwrap_or_else(padded));
     }
-    rules.par_sort_unstable_by_key(|rule| rule.window);
-    // No key holds a zero, so a window that ends in one has reached the end of its key.
-    rules
-        .par_chunk_by_mut(|a, b| a.window == b.window)
-        .filter(|ties| ties[0].window as u8 != 0)
-        .for_each(|ties| sort_from(offset + WINDOW, ties, keys));
+    let tie = |a: &Rule, b: &Rule| a.window == b.window;
+    let break_ties = |ties: &mut [Rule]| {
+        // No key holds a zero, so a window that ends in one has reached the end of its key.
+        if ties.len() > 1 && ties[0].window as u8 != 0 {
+            sort_from(offset + WINDOW, ties, keys);
+        }
+    };
+    if rules.len() < WORTH_THREADS {
+        rules.sort_unstable_by_key(|rule| rule.window);
+        rules.chunk_by_mut(tie).for_each(break_ties);
+    } else {
+        rules.par_sort_unstable_by_key(|rule| rule.window);
+        rules.par_chunk_by_mut(tie).for_each(break_ties);
+    }
 }

@@ -247,6 +247,17 @@ fn mistakes_in_the_tables() {
 }
 
 #[test]
+fn pasted_lookalikes_are_named() {
+    for (line, code) in [("xdp =\u{a0}'on'", "U+00A0"), ("xdp = “on”", "U+201C")] {
+        let message = load(&format!("{GATEWAY}{line}")).unwrap_err();
+        assert!(
+            message.starts_with("c.toml:3: ") && message.contains(code),
+            "{message}"
+        );
+    }
+}
+
+#[test]
 fn mistakes_in_a_rule() {
     let prove = "to = { ports = [853] }\nmode = 'prove'";
     for (lines, start) in [

@@ -250,3 +250,25 @@ fn explain_and_resolve_agree_with_a_naive_reference() {
         "lopsided test: {outcomes:?}"
     );
 }
+
+#[test]
+fn a_list_large_enough_for_several_threads() {
+    let mut numbers: Vec<u32> = (0..20_000).collect();
+    Rng::with_seed(1).shuffle(&mut numbers);
+    let list: String = numbers
+        .iter()
+        .map(|n| format!("@@||host{n}.example.test^\n"))
+        .collect();
+    let folder = Folder::new();
+    let files = folder.lists(&["*.test", &list], &[]);
+    let lists = Lists::load(&files).unwrap();
+    for (n, line) in numbers.iter().zip(1..) {
+        let verdict = lists.explain(&format!("x.host{n}.example.test").parse().unwrap());
+        assert_eq!(
+            (verdict.blocked, verdict.place),
+            (false, Some((&*files.blocklists[1], line)))
+        );
+    }
+    // An exception has an entry only if its part of the table knew of the block above it.
+    assert_eq!(Resolved::new(&lists.resolve()).0.len(), 1 + numbers.len());
+}

@@ -169,11 +169,14 @@ impl Zone {
 
     /// The current owner without the zone's name.
     fn trigger(&self) -> Result<&str, Skip> {
+        if self.apex.is_empty() {
+            return Ok(&self.owner);
+        }
         let rest = self
             .owner
             .strip_suffix(&self.apex)
             .ok_or(Skip::OutsideZone)?;
-        if self.apex.is_empty() || rest.is_empty() {
+        if rest.is_empty() {
             Ok(rest)
         } else {
             rest.strip_suffix('.').ok_or(Skip::OutsideZone)
