@@ -26,7 +26,7 @@ const LONGEST_DELAY: Duration = Duration::from_secs(5);
 const LONGEST_PENALTY: Duration = Duration::from_secs(300);
 /// Below this many unsent bytes there is room for more.
 const ROOM: usize = 1 << 20;
-const SEND_LIMIT: usize = 8 * MAX_MESSAGE;
+const SEND_LIMIT: usize = 32 * MAX_MESSAGE;
 
 #[derive(Debug)]
 pub enum LinkEvent {

@@ -2,8 +2,22 @@
 //!
 //! Each command is a module with an `Args` and a `run(Args) -> anyhow::Result<()>`.
 
+#[cfg(feature = "agent")]
+mod agent;
 mod check;
+#[cfg(any(feature = "agent", feature = "gateway"))]
+mod daemon;
+#[cfg(feature = "gateway")]
+mod detach;
 mod explain;
+#[cfg(feature = "gateway")]
+mod gateway;
+#[cfg(feature = "gateway")]
+mod reload;
+#[cfg(feature = "gateway")]
+mod status;
+#[cfg(feature = "gateway")]
+mod token;
 
 use std::process::ExitCode;
 
@@ -19,6 +33,24 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run the gateway
+    #[cfg(feature = "gateway")]
+    Gateway(gateway::Args),
+    /// Run the agent and its DNS stub
+    #[cfg(feature = "agent")]
+    Agent(agent::Args),
+    /// Print a token with which an agent can enrol
+    #[cfg(feature = "gateway")]
+    Token(token::Args),
+    /// Show the running gateway's rules and counters
+    #[cfg(feature = "gateway")]
+    Status(status::Args),
+    /// Make the running gateway read its rules and lists again
+    #[cfg(feature = "gateway")]
+    Reload(reload::Args),
+    /// Remove the gateway's programs from the kernel, so that all traffic flows again
+    #[cfg(feature = "gateway")]
+    Detach(detach::Args),
     /// Check a configuration or a list, and say what it holds
     Check(check::Args),
     /// Say whether names are blocked, and by which line of which list
@@ -27,6 +59,18 @@ enum Command {
 
 fn run(command: Command) -> anyhow::Result<()> {
     match command {
+        #[cfg(feature = "gateway")]
+        Command::Gateway(args) => gateway::run(args),
+        #[cfg(feature = "agent")]
+        Command::Agent(args) => agent::run(args),
+        #[cfg(feature = "gateway")]
+        Command::Token(args) => token::run(args),
+        #[cfg(feature = "gateway")]
+        Command::Status(args) => status::run(args),
+        #[cfg(feature = "gateway")]
+        Command::Reload(args) => reload::run(args),
+        #[cfg(feature = "gateway")]
+        Command::Detach(args) => detach::run(args),
         Command::Check(args) => check::run(args),
         Command::Explain(args) => explain::run(args),
     }

@@ -205,3 +205,6 @@ pub fn detect_dead_peer(socket: &Socket, idle: Duration) -> io::Result<()> {
     socket.set_tcp_keepalive(&TcpKeepalive::new().with_time(idle).with_interval(interval))?;
     socket.set_tcp_user_timeout(Some(idle + 3 * interval))
 }
+
+#[cfg(test)]
+mod tests;

@@ -8,7 +8,7 @@ use crate::ChannelError;
 /// The largest [`Hello`](crate::Hello) or [`Answer`](crate::Answer), in bytes.
 pub const MAX_GREETING: usize = 1 << 10;
 /// The largest message after them, in bytes.
-pub const MAX_MESSAGE: usize = 5 << 20;
+pub const MAX_MESSAGE: usize = (1 << 20) + 1024;
 
 const HEADER: usize = size_of::<u32>();
 

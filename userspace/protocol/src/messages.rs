@@ -36,7 +36,7 @@ pub enum Refusal {
     BadToken,
     #[error("this agent must wait {milliseconds} ms before it starts over")]
     TooSoon { milliseconds: u32 },
-    #[error("it cannot take another agent now")]
+    #[error("the gateway is overloaded")]
     Busy,
     #[error(
         "another connection with this agent's key took over: hosts must not share a state directory"

@@ -78,7 +78,7 @@ pub(crate) fn split(buffer: Buffer) -> Option<(Peer, Buffer)> {
 /// The arguments of one `sendmsg`. They point at each other, so they stay in their box.
 pub(crate) struct Outgoing {
     pub header: uring::msghdr,
-    pub payload: Vec<u8>,
+    _payload: Vec<u8>,
     vector: uring::iovec,
     remote: SockAddr,
     control: Control,
@@ -125,7 +125,7 @@ impl Outgoing {
                 iov_base: payload.as_mut_ptr().cast(),
                 iov_len: payload.len(),
             },
-            payload,
+            _payload: payload,
             remote: peer.remote.into(),
             control: Control {
                 header: cmsghdr {

@@ -49,11 +49,6 @@ pub enum Event {
         peer: Peer,
         data: Buffer,
     },
-    /// The kernel refused a packet or a datagram. The device or socket stays open.
-    Dropped {
-        token: Token,
-        error: io::Error,
-    },
     /// A watched descriptor became readable. This is not repeated for what is left unread.
     Readable(Token),
     Timer(Timer),
@@ -73,7 +68,6 @@ impl Event {
             | Self::Ended(token)
             | Self::Failed { stream: token, .. }
             | Self::Datagram { socket: token, .. }
-            | Self::Dropped { token, .. }
             | Self::Readable(token) => Some(token),
             Self::Timer(_) | Self::Signal(_) => None,
         }

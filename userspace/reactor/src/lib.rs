@@ -18,7 +18,7 @@
 //! # Ok::<(), std::io::Error>(())
 //! ```
 //!
-//! Sends and writes are only queued. They reach the kernel together, in the next
+//! Sends are only queued. They reach the kernel together, in the next
 //! [`Reactor::turn`] or [`Reactor::flush`]. [`Tls`] does no I/O: its caller moves the bytes between
 //! it and a stream.
 
@@ -26,7 +26,6 @@ mod buffers;
 mod datagram;
 mod event;
 mod mailbox;
-mod packets;
 mod reactor;
 mod ring;
 mod sockets;

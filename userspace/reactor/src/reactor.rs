@@ -25,7 +25,6 @@ pub(crate) enum Kind {
     Stream(Stream),
     Listener,
     Datagrams,
-    Packets,
     Watched,
     Signals(SignalFd),
 }
@@ -52,7 +51,6 @@ pub struct Reactor {
     pub(crate) starved: Vec<Token>,
     /// Streams with bytes to send, in the order in which they got them.
     pub(crate) to_send: VecDeque<Token>,
-    pub(crate) spare_packets: Vec<Vec<u8>>,
 }
 
 impl Reactor {
@@ -75,7 +73,6 @@ impl Reactor {
             to_listen: VecDeque::new(),
             starved: Vec::new(),
             to_send: VecDeque::new(),
-            spare_packets: Vec::new(),
         })
     }
 
@@ -217,7 +214,6 @@ impl Reactor {
             Kind::Listener => Some(Operation::Accept),
             Kind::Datagrams => Some(Operation::ReceiveFrom),
             Kind::Watched | Kind::Signals(_) => Some(Operation::Poll),
-            Kind::Packets => None,
         };
         if let Some(operation) = operation {
             let fd = fd.clone();
@@ -249,13 +245,7 @@ impl Reactor {
             Some(Operation::Receive) => return self.received(token, result),
             Some(Operation::Connect(_)) => return self.connected(token, result),
             Some(Operation::Send(bytes, offset)) => return self.sent(token, bytes, offset, result),
-            Some(Operation::SendTo(datagram)) => {
-                return self.packet_sent(token, datagram.payload, result);
-            }
-            Some(Operation::Write(bytes)) => {
-                return self.packet_sent(token, bytes, result);
-            }
-            Some(Operation::Cancel) | None => {}
+            Some(Operation::SendTo(_) | Operation::Cancel) | None => {}
             Some(Operation::Accept | Operation::Poll | Operation::ReceiveFrom) => match &result {
                 Err(error) if error.raw_os_error() != Some(libc::ENOBUFS) => {
                     self.timers.insert(

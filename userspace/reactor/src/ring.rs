@@ -33,7 +33,6 @@ pub(crate) enum Operation {
     /// Sends the bytes from an offset on.
     Send(Vec<u8>, usize),
     SendTo(Box<Outgoing>),
-    Write(Vec<u8>),
     /// Cancels every operation on the descriptor.
     Cancel,
 }
@@ -164,15 +163,6 @@ impl Ring {
                     &datagram.header,
                     libc::MSG_DONTWAIT as u32,
                 ),
-                Operation::Write(bytes) => {
-                    uring::io_uring_prep_write(
-                        sqe,
-                        raw_fd,
-                        bytes.as_ptr().cast(),
-                        bytes.len() as u32,
-                        0,
-                    );
-                }
                 Operation::Cancel => {
                     uring::io_uring_prep_cancel_fd(sqe, raw_fd, uring::IORING_ASYNC_CANCEL_ALL)
                 }

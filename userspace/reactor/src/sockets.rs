@@ -10,6 +10,7 @@ use std::{io, thread};
 use nix::sys::socket::{setsockopt, sockopt};
 use socket2::{Domain, SockRef, Socket, Type};
 
+use crate::datagram::{Outgoing, Peer};
 use crate::event::{Event, Token};
 use crate::reactor::{Kind, Reactor};
 use crate::ring::Operation;
@@ -45,6 +46,14 @@ impl Reactor {
         }
         bind(&socket, address)?;
         Ok(self.add(socket.into(), Kind::Datagrams))
+    }
+
+    /// Queues the answer to a datagram. It is lost if the kernel has no room for it.
+    pub fn send_to(&mut self, socket: Token, peer: Peer, datagram: Vec<u8>) {
+        if let Some(source) = self.sources.get(&socket) {
+            let operation = Operation::SendTo(Outgoing::new(peer, datagram));
+            self.submit(socket, source.fd.clone(), operation);
+        }
     }
 
     /// Starts a TCP connection. [`Event::Connected`] or [`Event::Failed`] follows.
