@@ -11,7 +11,9 @@ use super::{CONTROL_PORT, List, Source, distinct, shadow, socket_address};
 use crate::Error;
 
 const MAX_THREADS: i64 = 64;
-const MAX_RULES: usize = 64;
+// These two are within what the datapath takes, so that a configuration that checks also loads.
+const MAX_RULES: usize = 256;
+const MAX_SUBNETS_AND_PORTS: usize = 1_000_000;
 const MAX_DEVICE_NAME: usize = 15;
 
 /// The `[gateway]` table and the rules.
@@ -27,7 +29,7 @@ pub struct GatewayConfig {
     /// Threads that verify proofs, 1 to 64. `None` leaves the choice to the daemon.
     pub agent_threads: Option<usize>,
     pub xdp: Xdp,
-    /// At most 64. The first that matches a new flow decides it; with none, the flow passes.
+    /// At most 256. The first that matches a new flow decides it; with none, the flow passes.
     pub rules: Vec<Rule>,
 }
 
@@ -102,6 +104,7 @@ impl GatewayConfig {
 
 fn rules(source: &Source, raw_rules: &[RawRule]) -> Result<Vec<Rule>, Error> {
     let mut rules = Vec::new();
+    let mut size = 0;
     for raw in raw_rules {
         if rules.len() == MAX_RULES {
             let message = format!(
@@ -110,6 +113,13 @@ fn rules(source: &Source, raw_rules: &[RawRule]) -> Result<Vec<Rule>, Error> {
             return Err(source.error(raw.name.span(), message));
         }
         let rule = raw.check(source)?;
+        size += rule.from.len() + rule.addresses.len() + rule.ports.len();
+        if size > MAX_SUBNETS_AND_PORTS {
+            let message = format!(
+                "the rules together pass the limit of {MAX_SUBNETS_AND_PORTS} subnets and ports"
+            );
+            return Err(source.error(raw.name.span(), message));
+        }
         source.convert(&raw.name, |_| shadow::check(&rule, &rules))?;
         rules.push(rule);
     }

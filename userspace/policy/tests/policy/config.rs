@@ -1,5 +1,6 @@
 //! Configurations: what is read, and how each mistake is reported.
 
+use std::net::Ipv4Addr;
 use std::time::Duration;
 
 use veilgate_policy::{
@@ -334,14 +335,14 @@ fn mistakes_in_a_rule() {
             &format!("c.toml:{start}"),
         );
     }
-    let scopes: Vec<_> = (1..=65)
+    let scopes: Vec<_> = (1..=257)
         .map(|port| format!("to.ports = [{port}]"))
         .collect();
     let scopes: Vec<_> = scopes.iter().map(String::as_str).collect();
-    assert!(load(&with_rules(&scopes[..64])).is_ok());
+    assert!(load(&with_rules(&scopes[..256])).is_ok());
     assert_refused(
         &with_rules(&scopes),
-        "c.toml:260: more than the limit of 64 rules",
+        "c.toml:1028: more than the limit of 256 rules",
     );
 }
 
@@ -399,4 +400,19 @@ fn a_rule_with_any_flow_left_is_kept() {
     ] {
         load(&with_rules(&scopes)).unwrap();
     }
+}
+
+#[test]
+fn rules_too_large_for_the_datapath_are_refused() {
+    let folder = Folder::new();
+    // Every other address, so that none merge.
+    let addresses = (0..500_000).map(|n| format!("{}\n", Ipv4Addr::from(2 * n)));
+    folder.write("half.txt", addresses.collect::<String>());
+    let scopes =
+        [1, 2].map(|port| format!("to = {{ ports = [{port}], address_files = ['half.txt'] }}"));
+    let path = folder.write("c.toml", with_rules(&[&scopes[0], &scopes[1]]));
+    assert_starts(
+        &folder.shorten(Config::load(&path).unwrap_err()),
+        "c.toml:8: the rules together pass the limit",
+    );
 }
