@@ -14,7 +14,7 @@ pub const MAX_FLOWS: usize = 64;
 pub const PROOF_WINDOW: u64 = 16;
 /// The most records of one flow that may wait for their proofs.
 pub const MAX_BACKLOG: usize = 256;
-/// The largest encoded policy, in bytes.
+/// The most bytes of encoded policy that an agent takes, for all its resolvers together.
 pub const MAX_POLICY: u64 = 256 << 20;
 /// The size of every [`ToAgent::Chunk`] but a policy's last.
 pub const CHUNK: usize = 32 << 10;
@@ -115,7 +115,7 @@ pub struct Offers {
     pub grace: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Offer {
     pub digest: Digest,
     pub salt: [u8; 32],
