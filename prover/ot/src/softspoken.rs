@@ -194,12 +194,12 @@ pub struct UncheckedMacs {
 
 impl UncheckedMacs {
     /// Answers the batch's one challenge, by appending to `message`. A second answer would leak.
-    pub fn answer(mut self, challenge: &[u8], message: &mut Vec<u8>) -> Result<Batch, Error> {
-        let hash = RowHash::new(challenge.try_into().map_err(|_| Error::Malformed)?);
+    pub fn answer(mut self, challenge: [u8; 16], message: &mut Vec<u8>) -> Batch {
+        let hash = RowHash::new(challenge);
         message.extend(Block::dot(&self.bits, &hash.0).to_bytes());
         message.extend(digest_of(&self.batch.hash_rows(&hash)));
         self.batch.transpose(&self.bits);
-        Ok(self.batch)
+        self.batch
     }
 }
 

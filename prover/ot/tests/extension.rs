@@ -21,7 +21,7 @@ fn extend(
     let macs = receiver.extend(&mut corrections);
     alter_corrections(&mut corrections);
     let (keys, challenge) = sender.extend(&corrections)?;
-    let macs = macs.answer(&challenge, &mut answer)?;
+    let macs = macs.answer(challenge, &mut answer);
     alter_answer(&mut answer);
     Ok((keys.check(&answer)?, macs))
 }
@@ -58,7 +58,7 @@ fn the_two_sides_may_use_different_backends() {
     simd::on_each_backend(|| {
         let (macs, (keys, challenge)) = challenged.remove(0);
         let mut answer = Vec::new();
-        let macs = macs.answer(&challenge, &mut answer).unwrap();
+        let macs = macs.answer(challenge, &mut answer);
         let keys = keys.check(&answer).unwrap();
         let expected = macs
             .iter()
