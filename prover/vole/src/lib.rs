@@ -14,6 +14,8 @@ mod message;
 mod pool;
 mod prover;
 mod sbox;
+#[cfg(test)]
+mod tests;
 mod verifier;
 mod witness;
 
@@ -43,4 +45,15 @@ pub enum Error {
     FalseProof,
     #[error("an earlier check has failed")]
     Dead,
+}
+
+/// Passes messages between the two sides of a session until the prover has no more. For tests and
+/// benchmarks, where both are in one process.
+pub fn exchange(prover: &mut Prover, verifier: &mut Verifier) -> Result<(), Error> {
+    while let Some(message) = prover.poll_message() {
+        if let Some(reply) = verifier.receive(&message)? {
+            prover.receive(&reply)?;
+        }
+    }
+    Ok(())
 }

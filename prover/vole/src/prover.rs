@@ -8,7 +8,7 @@ use veilgate_ot::{Batch, Receiver, SessionId, UncheckedMacs};
 use crate::evaluator::{Evaluator, Finished};
 use crate::message::{Kind, MAX_UNCHECKED, Trailer};
 use crate::pool::Pool;
-use crate::witness::Writer;
+use crate::witness::{Side, Writer};
 use crate::{Bit, Error, MAX_CORRELATIONS};
 
 /// What an idle prover keeps ready: a handful of DNS queries, in 3 MB on each side.
@@ -100,7 +100,7 @@ impl Prover {
         &mut self,
         statement: &S,
     ) -> Result<(Vec<u8>, S::Output), ProveError> {
-        self.run(statement, true)
+        self.run(Writer::default(), statement, true)
     }
 
     /// For testing verifiers: a proof of a false statement leaks its witness.
@@ -108,15 +108,16 @@ impl Prover {
         &mut self,
         statement: &S,
     ) -> Result<(Vec<u8>, S::Output), ProveError> {
-        self.run(statement, false)
+        self.run(Writer::default(), statement, false)
     }
 
-    fn run<S: Statement<Bit>>(
+    pub(crate) fn run<S: Statement<Bit>>(
         &mut self,
+        side: impl Side + Into<Vec<u8>>,
         statement: &S,
         honest: bool,
     ) -> Result<(Vec<u8>, S::Output), ProveError> {
-        let mut evaluator = Evaluator::new(Writer::default(), &self.session, &self.pool);
+        let mut evaluator = Evaluator::new(side, &self.session, &self.pool);
         let output = statement
             .run(&mut evaluator)
             .map_err(|_| ProveError::False)?;
@@ -136,7 +137,7 @@ impl Prover {
         }
         self.pool.take(correlations);
         self.reserved = self.reserved.saturating_sub(correlations);
-        let mut proof = side.into_bytes();
+        let mut proof = side.into();
         Trailer {
             correlations,
             response: [tally.constant, tally.linear],

@@ -32,11 +32,13 @@ pub(crate) struct Writer {
     pending_bits: u32,
 }
 
-impl Writer {
-    pub(crate) fn into_bytes(self) -> Vec<u8> {
-        self.bytes
+impl From<Writer> for Vec<u8> {
+    fn from(writer: Writer) -> Self {
+        writer.bytes
     }
+}
 
+impl Writer {
     #[inline(always)]
     fn write(&mut self, value: u8, bits: u32) {
         self.pending |= u64::from(value) << self.pending_bits;
