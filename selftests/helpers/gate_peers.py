@@ -18,7 +18,7 @@ CLIENT, SERVER, PORT = "10.0.0.2", "192.0.2.80", 853
 # gate.sh drops the resets that lack this mark: the client's kernel knows none of these flows.
 MARK = 77
 FIN, SYN, RST, ACK, URG = 1, 2, 4, 16, 32
-MSS_536 = struct.pack("!BBH", 2, 4, 536)
+MSS_1460 = struct.pack("!BBH", 2, 4, 1460)
 # The start of a record that never ends, which the gate lets through without a verdict.
 UNFINISHED = b"\x16\x03\x01\x30\x00" + bytes(range(200))
 
@@ -63,7 +63,7 @@ class Flow:
         self.socket.settimeout(30)
 
     def send(self, offset, payload=b"", flags=ACK, acknowledged=0, urgent=0, ttl=64):
-        options = MSS_536 if flags & SYN else b""
+        options = MSS_1460 if flags & SYN else b""
         seq, ack = (self.start + offset) % 2**32, (self.server_start + acknowledged) % 2**32
         words = 5 + len(options) // 4
         head = struct.pack("!HHIIBBH", self.port, PORT, seq, ack, words << 4, flags, 65535)

@@ -44,8 +44,16 @@ pub(crate) struct Half {
     /// The latest segment. Whatever of it has been released before goes out again.
     latest: Range<u64>,
     acknowledged: u64,
-    /// Whether a verdict has taken longer than [`PATIENCE`].
-    impatient: bool,
+    blocker: Option<Blocker>,
+}
+
+/// The first unapproved record.
+#[derive(Clone, Copy, Debug)]
+struct Blocker {
+    start: u64,
+    /// When it will have been first for [`PATIENCE`]; `None` once it has. So a backlog that keeps
+    /// moving stays in order, however long it is.
+    patient_until: Option<Instant>,
 }
 
 impl Half {
@@ -58,7 +66,7 @@ impl Half {
             held: Ranges::default(),
             latest: 0..0,
             acknowledged: 0,
-            impatient: false,
+            blocker: None,
         }
     }
 
@@ -167,7 +175,17 @@ impl Half {
     /// Sends whatever the invariant allows.
     pub fn release<W: Wire>(&mut self, now: Instant, envelope: &W::Envelope, wire: &mut W) {
         let oldest = self.records.unapproved().next();
-        self.impatient = oldest.is_some_and(|record| now >= record.since + PATIENCE);
+        self.blocker = oldest.map(|record| {
+            let start = record.place.start;
+            let patient_until = match self.blocker {
+                Some(same) if same.start == start => same.patient_until.filter(|&at| now < at),
+                _ => Some(now + PATIENCE),
+            };
+            Blocker {
+                start,
+                patient_until,
+            }
+        });
         self.release_all_but(self.must_hold(), envelope, wire);
     }
 
@@ -178,12 +196,9 @@ impl Half {
 
     /// When the oldest unanswered record next needs attention.
     pub fn deadline(&self) -> Option<Instant> {
-        let wait = if self.impatient {
-            VERDICT_TIMEOUT
-        } else {
-            PATIENCE
-        };
-        Some(self.records.unapproved().next()?.since + wait)
+        let overdue = self.records.unapproved().next()?.since + VERDICT_TIMEOUT;
+        let patient_until = self.blocker.and_then(|blocker| blocker.patient_until);
+        Some(patient_until.map_or(overdue, |at| at.min(overdue)))
     }
 
     pub fn verdict_overdue(&self, now: Instant) -> bool {
@@ -200,7 +215,10 @@ impl Half {
         let guard = |place: &Range<u64>| self.held.last_below(place.end).unwrap_or(0);
         let mut unapproved = self.records.unapproved().map(|record| &record.place);
         let mut hold = Ranges::default();
-        if self.impatient {
+        if self
+            .blocker
+            .is_some_and(|blocker| blocker.patient_until.is_none())
+        {
             // The mode may be waiting for bytes that the sender's window will not let out.
             hold.extend(unapproved.map(guard).map(|byte| byte..byte + 1));
         } else if let Some(first) = unapproved.next() {

@@ -57,6 +57,17 @@ fn a_slow_verdict_holds_only_the_last_byte_of_each_record() {
 }
 
 #[test]
+fn a_long_backlog_that_keeps_moving_is_never_cut_up() {
+    let mut rig = Rig::established();
+    assert_eq!(rig.send(ToServer, 0, &records(&[100; 10])), Taken);
+    for number in 0..10 {
+        rig.wait_ms(90);
+        rig.approve(number as u64);
+        assert_eq!(rig.released(), [(100 * number, 100 * number + 100)]);
+    }
+}
+
+#[test]
 fn bytes_past_a_gap_go_on_and_the_filler_waits_for_all_that_it_completes() {
     let (mut rig, stream) = (Rig::established(), records(&[100, 100, 100]));
     assert_eq!(rig.part(&stream, 50..300), Taken);
