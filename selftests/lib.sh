@@ -42,6 +42,23 @@ client() { testbed exec client -- "$@"; }
 gateway() { testbed exec gateway -- "$@"; }
 server() { testbed exec server -- "$@"; }
 
+# counter PATH: one number from the gateway's status, such as prove.checks_failed.
+counter() {
+	gateway veilgate status --json | jq -e ".$1"
+}
+
+# agent_config [LINE...]: writes the testbed's configuration with these [dns] lines, which replace
+# its own for the same keys, and prints the file's name.
+agent_config() {
+	local line
+	cp "$TESTBED_DIR/agent.toml" "$WORK/agent.toml"
+	for line; do
+		sed -i "/^${line%% *} = /d" "$WORK/agent.toml"
+		echo "$line" >>"$WORK/agent.toml"
+	done
+	echo "$WORK/agent.toml"
+}
+
 # Prints its input as TAP diagnostics.
 diagnose() {
 	cat -v | sed 's/^/# /'

@@ -1,14 +1,13 @@
 //! The yardstick: Spartan's NIZK, on one thread, at the size of Zombie's DNS circuit.
 
 use std::num::NonZero;
-use std::time::Duration;
 
 use anyhow::anyhow;
 use libspartan::{Instance, NIZK, NIZKGens};
 use merlin::Transcript;
-use nix::time::ClockId;
 use serde_json::json;
 
+use crate::cpu::own_time;
 use crate::summary::percentile_ms;
 
 const PUBLIC_INPUTS: usize = 10;
@@ -33,13 +32,13 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     let (mut proving, mut verifying) = (Vec::new(), Vec::new());
     for _ in 0..args.runs.get() {
         let witness = witness.clone();
-        let began = cpu_time()?;
+        let began = own_time()?;
         let proof = NIZK::prove(&instance, witness, &inputs, &generators, &mut transcript());
-        let proved = cpu_time()?;
+        let proved = own_time()?;
         proof
             .verify(&instance, &inputs, &mut transcript(), &generators)
             .map_err(|error| anyhow!("the baseline's proof is false: {error:?}"))?;
-        verifying.push(cpu_time()? - proved);
+        verifying.push(own_time()? - proved);
         proving.push(proved - began);
     }
     let figures = json!({
@@ -49,8 +48,4 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     });
     println!("{figures}");
     Ok(())
-}
-
-fn cpu_time() -> nix::Result<Duration> {
-    Ok(ClockId::CLOCK_PROCESS_CPUTIME_ID.now()?.into())
 }

@@ -7,7 +7,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
-use nix::time::clock_getcpuclockid;
+use nix::time::{ClockId, clock_getcpuclockid};
 use nix::unistd::Pid;
 use serde_json::json;
 
@@ -39,6 +39,10 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
         ensure!(Instant::now() < deadline, "the processes never became idle");
         before = after;
     }
+}
+
+pub fn own_time() -> nix::Result<Duration> {
+    Ok(ClockId::CLOCK_PROCESS_CPUTIME_ID.now()?.into())
 }
 
 fn cpu_time(&pid: &i32) -> anyhow::Result<Duration> {

@@ -3,6 +3,7 @@
 mod baseline;
 mod blocklist;
 mod cpu;
+mod load;
 mod queries;
 mod summary;
 
@@ -17,6 +18,8 @@ enum Command {
     Blocklist(blocklist::Args),
     /// Wait until processes are idle, then print the CPU time that each has used
     Cpu(cpu::Args),
+    /// Time the loading of a gateway's lists
+    Load(load::Args),
     /// Time DNS queries for names never asked before, one at a time
     Queries(queries::Args),
 }
@@ -26,6 +29,7 @@ fn main() -> anyhow::Result<()> {
         Command::Baseline(args) => baseline::run(&args),
         Command::Blocklist(args) => blocklist::run(&args),
         Command::Cpu(args) => cpu::run(&args),
+        Command::Load(args) => load::run(&args),
         Command::Queries(args) => queries::run(&args),
     }
 }

@@ -9,7 +9,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
-use hickory_proto::op::{Edns, Message, Query, ResponseCode};
+use hickory_proto::op::{Edns, Message, MessageType, OpCode, Query, ResponseCode};
 use hickory_proto::rr::rdata::opt::EdnsOption;
 use hickory_proto::rr::{Name, RecordType};
 use openssl::ssl::{SslConnector, SslMethod, SslStream};
@@ -70,7 +70,7 @@ fn fresh_query(bytes: usize) -> anyhow::Result<Message> {
     let label = |length| -> String { repeat_with(fastrand::lowercase).take(length).collect() };
     let suffix = ["com", "net", "org", "io"][fastrand::usize(..4)];
     let name = Name::from_ascii(format!("{}.{}.{suffix}.", label(6), label(14)))?;
-    let mut query = Message::query();
+    let mut query = Message::new(fastrand::u16(..), MessageType::Query, OpCode::Query);
     query.metadata.recursion_desired = true;
     query.add_query(Query::query(name, RecordType::A));
     let mut edns = Edns::new();
