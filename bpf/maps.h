@@ -41,6 +41,8 @@ MAP(taps, BPF_MAP_TYPE_HASH, __u32, struct tap, 0, 0);
 /* The daemon adds and removes flows, and only the programs write to them. */
 MAP(flows, BPF_MAP_TYPE_HASH, struct flow_key, struct flow, 0, BPF_F_NO_PREALLOC);
 MAP(bypasses, BPF_MAP_TYPE_HASH, struct flow_key, struct bypass, 0, BPF_F_NO_PREALLOC);
+/* A client's SYN is parked before its flow is tracked. */
+MAP(syn_labels, BPF_MAP_TYPE_LRU_HASH, struct flow_key, struct labels, 8192, 0);
 /* Connections opened towards the LAN from a port that a rule names. */
 MAP(inbound, BPF_MAP_TYPE_LRU_HASH, struct flow_key, __u8, 32768, 0);
 /* The gateway's own addresses. */

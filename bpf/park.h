@@ -17,7 +17,6 @@ static __always_inline bool is_after(__u32 seq, __u32 other)
 static __always_inline void note_progress(struct sender *sender, const struct packet *packet)
 {
 	__u32 ack = bpf_ntohl(packet->tcp.ack_seq);
-	__u32 next_seq = tcp_next_seq(packet);
 	/* What came before the SYN-ACK was about an older connection. */
 	bool afresh = packet->tcp.syn && packet->tcp.ack;
 
@@ -28,10 +27,6 @@ static __always_inline void note_progress(struct sender *sender, const struct pa
 	if (packet->tcp.ack && (afresh || !sender->has_ack || is_after(ack, sender->ack))) {
 		sender->ack = ack;
 		sender->has_ack = true;
-	}
-	if (afresh || !sender->has_seq || is_after(next_seq, sender->next_seq)) {
-		sender->next_seq = next_seq;
-		sender->has_seq = true;
 	}
 }
 
@@ -98,7 +93,7 @@ __noinline bool enqueue(struct __sk_buff *skb, const struct packet *packet, stru
 	header->length = packet->end;
 	header->lan = *lan;
 	header->gso_size = skb->gso_size;
-	header->checksum_offloaded = skb->gso_size || probe_checksum_offload(skb, packet);
+	header->checksum_offloaded = skb->gso_size || checksum_is_pending(skb, packet);
 
 	if (packet->end <= 512)
 		return copy_to_ring(skb, ring, header, 512);
@@ -113,12 +108,15 @@ static __always_inline int gate(struct __sk_buff *skb, const struct decision *de
 {
 	const struct packet *packet = &decision->packet;
 	struct flow *flow = decision->flow;
+	struct labels labels = { .mark = skb->mark, .priority = skb->priority };
 	struct parked header = {
 		.direction = direction,
 		.rule = decision->rule,
 		.has_rule = decision->has_rule,
 	};
 
+	if (opens_connection(packet))
+		bpf_map_update_elem(&syn_labels, &packet->key, &labels, BPF_ANY);
 	if (flow) {
 		struct sender *sender = &flow->sent[direction];
 
@@ -126,8 +124,7 @@ static __always_inline int gate(struct __sk_buff *skb, const struct decision *de
 		if (stays_in_kernel(packet, direction))
 			return TC_ACT_UNSPEC;
 		__sync_fetch_and_add(&sender->parked, 1);
-		sender->mark = skb->mark;
-		sender->priority = skb->priority;
+		sender->last_parked = labels;
 		header.has_peer_ack = flow->sent[!direction].has_ack;
 		header.peer_ack = flow->sent[!direction].ack;
 	}
@@ -141,14 +138,28 @@ static __always_inline int gate(struct __sk_buff *skb, const struct decision *de
 	return TC_ACT_STOLEN;
 }
 
+static __always_inline struct labels *labels_of(const struct packet *packet, int direction)
+{
+	struct flow *flow;
+
+	if (opens_connection(packet))
+		return bpf_map_lookup_elem(&syn_labels, &packet->key);
+	flow = bpf_map_lookup_elem(&flows, &packet->key);
+	if (!flow)
+		return NULL;
+	/* Keeps the compiler from adding the offset before the check. */
+	barrier_var(flow);
+	return &flow->sent[direction].last_parked;
+}
+
 /* A released packet goes on as it was when it was parked. */
 static __always_inline int resume(struct __sk_buff *skb, struct packet *packet, int direction)
 {
-	struct flow *flow = NULL;
+	struct labels *labels = NULL;
 
 	if (parse((struct hook){ .ctx = skb }, packet, direction) == PARSED_IP)
-		flow = bpf_map_lookup_elem(&flows, &packet->key);
-	skb->mark = flow ? flow->sent[direction].mark : 0;
-	skb->priority = flow ? flow->sent[direction].priority : 0;
+		labels = labels_of(packet, direction);
+	skb->mark = labels ? labels->mark : 0;
+	skb->priority = labels ? labels->priority : 0;
 	return TC_ACT_UNSPEC;
 }

@@ -18,7 +18,7 @@ union answer {
 		__u8 type;
 		__u8 code;
 		__sum16 checksum;
-		__u32 unused;
+		__u16 unused[2];
 		__u8 quote[sizeof(struct ipv6hdr) + QUOTED];
 	} error;
 };
@@ -35,20 +35,22 @@ static __always_inline __u16 fold(__u32 sum)
 }
 
 /*
- * Whether a device is yet to fill in the TCP checksum. No field says so, but
- * the helper leaves such a checksum alone.
+ * Whether a device is yet to fill in the TCP or UDP checksum. No field says so,
+ * but bpf_l4_csum_replace() leaves such a checksum alone.
  */
-static __always_inline bool probe_checksum_offload(struct __sk_buff *skb, const struct packet *packet)
+static __always_inline bool checksum_is_pending(struct __sk_buff *skb, const struct packet *packet)
 {
-	__u32 offset = packet->transport + offsetof(struct tcphdr, check);
-	__sum16 after;
+	__u32 offset = packet->transport + (is_tcp(packet) ? offsetof(struct tcphdr, check) :
+							     offsetof(struct udphdr, check));
+	__sum16 before, after;
 
-	if (bpf_l4_csum_replace(skb, offset, 0, 1, sizeof(after)) ||
+	if (bpf_skb_load_bytes(skb, offset, &before, sizeof(before)) ||
+	    bpf_l4_csum_replace(skb, offset, 0, 1, sizeof(before)) ||
 	    bpf_skb_load_bytes(skb, offset, &after, sizeof(after)))
 		return false;
-	if (after == packet->tcp.check)
+	if (after == before)
 		return true;
-	bpf_skb_store_bytes(skb, offset, &packet->tcp.check, sizeof(after), 0);
+	bpf_skb_store_bytes(skb, offset, &before, sizeof(before), 0);
 	return false;
 }
 
@@ -109,7 +111,7 @@ static __always_inline void make_reset(struct hook hook, const struct packet *pa
 		reset->ack_seq = bpf_htonl(tcp_next_seq(packet));
 	}
 	/* The answer inherits the packet's request for offload. */
-	if (!hook.xdp && probe_checksum_offload(hook.ctx, packet))
+	if (!hook.xdp && checksum_is_pending(hook.ctx, packet))
 		reset->check = fold(sum);
 	else
 		reset->check = ~fold(add_to_sum(sum, reset, sizeof(*reset)));
@@ -167,9 +169,11 @@ static __always_inline bool answer_in_place(struct hook hook, const struct packe
 		else
 			answer.error.code = version == 4 ? ICMP4_PROHIBITED : ICMP6_PROHIBITED;
 		/*
-		 * If a device is asked to fill in the UDP checksum, it writes to
-		 * `unused`, and the message still sums correctly.
+		 * A device may still fill in the UDP checksum, which now lies in a
+		 * field that receivers ignore. This is the value that it will write.
 		 */
+		if (!hook.xdp && packet->has_ports && checksum_is_pending(hook.ctx, packet))
+			answer.error.unused[1] = fold(sum);
 		answer.error.checksum = ~fold(add_to_sum(sum, &answer, length));
 	}
 	return !resize(hook, ETH_HLEN + ip_length + length) &&
@@ -177,22 +181,23 @@ static __always_inline bool answer_in_place(struct hook hook, const struct packe
 	       !store(hook, ETH_HLEN + ip_length, &answer, length);
 }
 
-/* Returns whether the frame is now an answer, to be sent back where it came from. */
+/*
+ * Returns whether the frame is now an answer, to be sent back where it came
+ * from. In XDP, a frame that is not has been left as it was.
+ */
 static __always_inline bool refuse(struct hook hook, const struct packet *packet)
 {
 	struct ethhdr eth;
+	bool answered;
 
-	if (hook.xdp)
-		count(refused_in_xdp);
-	else
-		count(refused);
 	if (load(hook, 0, &eth, sizeof(eth)) || !deserves_answer(packet, &eth))
 		return false;
-	if (store(hook, 0, eth.h_source, ETH_ALEN) || store(hook, ETH_ALEN, eth.h_dest, ETH_ALEN))
-		return false;
 	if (packet->version == 4)
-		return is_tcp(packet) ? answer_in_place(hook, packet, 4, true) :
-					answer_in_place(hook, packet, 4, false);
-	return is_tcp(packet) ? answer_in_place(hook, packet, 6, true) :
-				answer_in_place(hook, packet, 6, false);
+		answered = is_tcp(packet) ? answer_in_place(hook, packet, 4, true) :
+					    answer_in_place(hook, packet, 4, false);
+	else
+		answered = is_tcp(packet) ? answer_in_place(hook, packet, 6, true) :
+					    answer_in_place(hook, packet, 6, false);
+	return answered && !store(hook, 0, eth.h_source, ETH_ALEN) &&
+	       !store(hook, ETH_ALEN, eth.h_dest, ETH_ALEN);
 }

@@ -24,18 +24,20 @@ struct flow_key {
 	__u16 server_port;
 };
 
+/* What the administrator's rules attached to a packet, to be put back on release. */
+struct labels {
+	__u32 mark;
+	__u32 priority;
+};
+
 /* What one end of a flow has sent. */
 struct sender {
 	__u64 packets;
 	__u64 bytes;
 	__u64 parked;
 	__u32 ack;
-	__u32 next_seq;
 	__u32 has_ack;
-	__u32 has_seq;
-	/* Of the last parked packet, to be put back on release. */
-	__u32 mark;
-	__u32 priority;
+	struct labels last_parked;
 };
 
 struct flow {

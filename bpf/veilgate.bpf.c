@@ -32,6 +32,7 @@ static __noinline int from_lan(struct __sk_buff *skb)
 	case VERDICT_GATE:
 		return gate(skb, &decision, TO_SERVER);
 	case VERDICT_REFUSE:
+		count(refused);
 		if (!refuse(hook, &decision.packet))
 			return TC_ACT_SHOT;
 		skb->mark = own_mark;
@@ -101,7 +102,11 @@ static __noinline int from_lan_early(struct xdp_md *xdp)
 	case VERDICT_DROP:
 		return XDP_DROP;
 	case VERDICT_REFUSE:
-		return refuse(hook, &decision.packet) ? XDP_TX : XDP_DROP;
+		/* The buffer may have no room for a longer answer. TC can make some. */
+		if (!refuse(hook, &decision.packet))
+			return XDP_PASS;
+		count(refused_in_xdp);
+		return XDP_TX;
 	default:
 		return XDP_PASS;
 	}

@@ -6,8 +6,7 @@ use std::net::{IpAddr, SocketAddr};
 
 use etherparse::checksum::Sum16BitWords;
 use etherparse::{
-    EtherType, Ethernet2Header, IpNumber, Ipv4Header, Ipv6Header, TcpHeader, TcpOptionElement,
-    TcpOptions,
+    EtherType, Ethernet2Header, IpNumber, Ipv4Header, Ipv6Header, TcpHeader, TcpOptions,
 };
 
 use crate::Direction;
@@ -95,14 +94,6 @@ impl Envelope {
             (source, self.tcp.source_port).into(),
             (destination, self.tcp.destination_port).into(),
         )
-    }
-
-    pub(crate) fn window_scale(&self) -> Option<u8> {
-        let shift = |option| match option {
-            Ok(TcpOptionElement::WindowScale(shift)) if self.tcp.syn => Some(shift),
-            _ => None,
-        };
-        self.tcp.options_iterator().filter_map(shift).last()
     }
 
     /// The envelope of a reset on the same connection.

@@ -48,10 +48,6 @@ pub struct Packet {
     pub seq: u32,
     pub ack: u32,
     pub flags: Flags,
-    /// Unscaled.
-    pub window: u16,
-    /// The shift in a SYN's window scale option.
-    pub window_scale: Option<u8>,
     /// The highest ACK that this packet's receiver had sent when it was parked.
     pub peer_ack: Option<u32>,
     /// Payload and TCP options of each segment that the packet stands for, as an MSS counts.
@@ -94,8 +90,6 @@ impl Packet {
                 rst: tcp.rst,
                 urg: tcp.urg,
             },
-            window: tcp.window_size,
-            window_scale: envelope.window_scale(),
             peer_ack: (parked.has_peer_ack != 0).then_some(parked.peer_ack),
             segment_size: per_segment.saturating_add(tcp.options.len() as u16),
             payload: payload.to_vec(),

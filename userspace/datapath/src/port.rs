@@ -22,8 +22,6 @@ const RING_BYTES: u32 = 8 << 20;
 pub struct Progress {
     /// Its highest acknowledgement number, bare ACKs included. The sender may lie.
     pub ack: Option<u32>,
-    /// The sequence number after the highest that it sent, parked or not.
-    pub next_seq: Option<u32>,
     /// Packets so far, parked or not: tells an idle flow from one that stays in the kernel.
     pub packets: u64,
 }
@@ -143,7 +141,6 @@ impl Port {
             .sent
             .map(|sender| Progress {
                 ack: (sender.has_ack != 0).then_some(sender.ack),
-                next_seq: (sender.has_seq != 0).then_some(sender.next_seq),
                 packets: sender.packets,
             }))
     }
@@ -158,7 +155,7 @@ impl Port {
 
     /// Sends any number of stream bytes under the headers of an earlier packet, whose SYN, RST,
     /// acknowledgement and window go with them. A SYN or RST goes without data.
-    /// `segment_size` is the largest [`Packet::segment_size`] seen in that direction.
+    /// `segment_size` counts as [`Packet::segment_size`] does.
     pub fn send(
         &self,
         envelope: &Envelope,

@@ -12,7 +12,15 @@ use crate::rules::Compiled;
 use crate::skeleton::{VeilgateSkelBuilder, types};
 
 /// The maps that describe traffic, and so outlive a change of rules.
-const LASTING_MAPS: [&str; 6] = ["flows", "bypasses", "inbound", "local", "counters", "rings"];
+const LASTING_MAPS: [&str; 7] = [
+    "flows",
+    "bypasses",
+    "syn_labels",
+    "inbound",
+    "local",
+    "counters",
+    "rings",
+];
 
 /// What every load by one daemon has in common.
 pub(crate) struct Constants {
