@@ -43,6 +43,12 @@ test:
 	@scripts/install-deps build test $(if $(CONFIG_VEILGATE_SELFTESTS),testbed)
 	$(CARGO) build --locked $(WORKSPACE) $(FEATURES) --all-targets
 	$(CARGO) test --locked $(WORKSPACE) $(FEATURES) --no-fail-fast
+ifdef RFC8448_TRACES
+	RFC8448_TRACES='$(abspath $(RFC8448_TRACES))' \
+		$(CARGO) test --locked $(WORKSPACE) $(FEATURES) --test statements -- --ignored
+else
+	@echo 'The RFC 8448 traces are left out: RFC8448_TRACES names no file (see docs/testing.md).'
+endif
 ifdef CONFIG_VEILGATE_SELFTESTS
 	@$(MAKE) --no-print-directory -C selftests run_tests \
 		BINARIES=$(DEBUG) CONFIG_VEILGATE_XDP=$(CONFIG_VEILGATE_XDP)

@@ -86,7 +86,7 @@ suite_works() {
 	capture=$!
 	eventually grep "listening on" "$WORK/$2.capture"
 	restart_agent "suites = [\"$1\"]"
-	wait $capture
+	wait "$capture"
 	all_resolve "suite-$2" 20
 	longest_names_are_exact "suite-$2"
 }
@@ -113,7 +113,7 @@ other_traffic_flows_meanwhile() {
 		>"$WORK/iperf3.json" &
 	transfer=$!
 	all_resolve beside-iperf3 60 -Q 30
-	wait $transfer
+	wait "$transfer"
 	jq -e '.end.sum_received.bytes > 0' "$WORK/iperf3.json"
 }
 

@@ -111,6 +111,7 @@ write_gateway_config() {
 		fi
 	} >"$dir/gateway.toml"
 	if [[ $blocklist ]]; then
+		grep -q '^blocklists *=' "$dir/gateway.toml" || die "this example has no blocklist to replace"
 		cat <"$blocklist" >"$dir/blocklist.txt"
 		sed -zi 's/\nblocklists *= *\[[^]]*\]/\nblocklists = ["blocklist.txt"]/g' "$dir/gateway.toml"
 	fi
