@@ -2,7 +2,7 @@
 # The testbed keeps to itself and cleans up, which every other test takes for granted.
 # shellcheck source=selftests/lib.sh
 source "$(dirname "$0")/lib.sh"
-require
+require findmnt pgrep
 
 second() {
 	VEILGATE_TESTBED=$VEILGATE_TESTBED-second testbed "$@"
