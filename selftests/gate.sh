@@ -12,13 +12,13 @@ play() {
 
 # gate_has FILTER: whether a jq filter holds for the gate's counters.
 gate_has() {
-	gateway veilgate status --json | jq -e ".gate | $1"
+	counter "gate | $1"
 }
 
 # ends_as SCENARIO REASON: the scenario passes, and one more flow is closed for that reason.
 ends_as() {
 	local before
-	before=$(gate_has ".closed_$2")
+	before=$(counter "gate.closed_$2")
 	play "$1"
 	eventually gate_has ".closed_$2 > $before"
 }

@@ -38,7 +38,8 @@ impl<E: Clone> Flow<E> {
             (ToClient, Some(ack)) if ack != self.end(ToServer).start => {
                 return Ok(Disposition::Dropped);
             }
-            (ToClient, Some(_)) if self.stage == Stage::SynSent => {
+            // A server may answer a repeated SYN with a new number, until one is acknowledged.
+            (ToClient, Some(_)) if self.stage < Stage::Open => {
                 self.ends[ToClient as usize] = End::after_syn(syn.seq, Origin::Agreed);
                 self.stage = Stage::SynAnswered;
             }

@@ -77,7 +77,22 @@ fn a_simultaneous_open_resets() {
 }
 
 #[test]
-fn a_server_that_changes_its_initial_number_resets() {
+fn the_latest_answer_to_a_repeated_syn_counts() {
+    let mut rig = Rig::new(ROOMY);
+    assert_eq!([rig.syn(), rig.syn_ack()], [ForwardEmpty; 2]);
+    let first = Some(rig.seq(ToClient, 0));
+    rig.starts[1] += 9;
+    assert_eq!([rig.syn(), rig.syn_ack()], [ForwardEmpty; 2]);
+    assert_eq!(
+        rig.send_with(ToServer, 0, &[], |third| third.ack = first),
+        Dropped
+    );
+    assert_eq!(rig.send(ToServer, 0, &[]), Forward);
+    assert_eq!(rig.ended(), []);
+}
+
+#[test]
+fn a_server_that_changes_an_acknowledged_initial_number_resets() {
     let mut rig = Rig::open();
     rig.starts[1] += 9;
     assert_eq!(rig.syn_ack(), Dropped);
