@@ -141,18 +141,10 @@ impl Daemon {
         let mut next_tick = Instant::now() + TICK;
         loop {
             self.reactor.turn(Some(next_tick))?;
-            if let Some(failure) = self.failures.1.take().pop_front() {
-                return Err(failure);
-            }
-            for message in self.door_mail.take() {
-                self.door.receive(&mut self.reactor, message);
-            }
-            for result in self.loads.1.take() {
-                self.finish_reload(result);
-            }
             while let Some(event) = self.reactor.next_event() {
                 match self.door.handle(&mut self.reactor, event) {
                     Some(Event::Signal(Signal::SIGHUP)) => self.request_reload(None),
+                    Some(Event::Readable(_)) => self.read_mail()?,
                     Some(Event::Signal(_)) => return Ok(()),
                     Some(event) => self.serve_admin(event),
                     None => {}
@@ -165,6 +157,19 @@ impl Daemon {
                 next_tick = now + TICK;
             }
         }
+    }
+
+    fn read_mail(&mut self) -> Result<(), Error> {
+        if let Some(failure) = self.failures.1.take().pop_front() {
+            return Err(failure);
+        }
+        for message in self.door_mail.take() {
+            self.door.receive(&mut self.reactor, message);
+        }
+        for result in self.loads.1.take() {
+            self.finish_reload(result);
+        }
+        Ok(())
     }
 
     fn serve_admin(&mut self, event: Event) {
@@ -232,9 +237,9 @@ impl Daemon {
     }
 
     fn status(&self) -> Result<Value, Error> {
-        let rules = self.loaded.config.rules.iter();
-        let rules: Value = rules
-            .map(|rule| json!({ "name": rule.name, "mode": rule.mode.to_string() }))
+        let Loaded { config, policies } = &self.loaded;
+        let rules: Value = (config.rules.iter().zip(policies.entries()))
+            .map(|(rule, entries)| json!({ "name": rule.name, "mode": rule.mode.to_string(), "entries": entries }))
             .collect();
         Ok(json!({
             "gateway": {

@@ -100,7 +100,7 @@ impl Reactor {
     }
 
     /// Gives the kernel all that it will take of what is queued, without waiting. Call it before a
-    /// long computation.
+    /// long computation. It can add events, as a turn does.
     pub fn flush(&mut self) {
         self.start_sends();
         while self.ring.queued() > 0 && self.broken.is_none() {

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::io;
 use std::net::IpAddr;
+use std::ops::ControlFlow;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -125,34 +126,14 @@ impl Loop {
     fn run(mut self) -> io::Result<()> {
         loop {
             self.host.reactor.turn(self.host.next_tick)?;
-            for message in self.host.thread.mailbox.take() {
-                match message {
-                    ToAgents::Admit(admitted) => self.admit(*admitted),
-                    ToAgents::End(id, why) => self.end(id, End::Ordered(why)),
-                    ToAgents::Report(id, report) => {
-                        self.step(id, |_, agent| {
-                            Ok(agent.session.report(report, Instant::now())?)
-                        });
-                    }
-                    ToAgents::Reload(policies) => {
-                        self.step_all(|session, now| session.reload(policies.clone(), now));
-                        self.host.thread.policies = policies;
-                    }
-                    ToAgents::Stop => return Ok(()),
-                }
-            }
             while let Some(event) = self.host.reactor.next_event() {
-                let Some(&id) = event.token().and_then(|stream| self.by_stream.get(&stream)) else {
-                    continue;
-                };
-                match event {
-                    Event::Received { data, .. } => {
-                        self.step(id, |host, agent| host.receive(agent, &data))
-                    }
-                    Event::Ended(_) => self.end(id, End::Closed),
-                    Event::Failed { error, .. } => self.end(id, error.into()),
-                    _ => {}
+                // Once a turn would not do: a flush can bring the mailbox's event in mid-turn.
+                if let Event::Readable(_) = event
+                    && self.read_mail().is_break()
+                {
+                    return Ok(());
                 }
+                self.handle(event);
             }
             if self
                 .host
@@ -162,6 +143,38 @@ impl Loop {
             {
                 self.step_all(Session::tick);
             }
+        }
+    }
+
+    fn read_mail(&mut self) -> ControlFlow<()> {
+        for message in self.host.thread.mailbox.take() {
+            match message {
+                ToAgents::Admit(admitted) => self.admit(*admitted),
+                ToAgents::End(id, why) => self.end(id, End::Ordered(why)),
+                ToAgents::Report(id, report) => {
+                    self.step(id, |_, agent| {
+                        Ok(agent.session.report(report, Instant::now())?)
+                    });
+                }
+                ToAgents::Reload(policies) => {
+                    self.step_all(|session, now| session.reload(policies.clone(), now));
+                    self.host.thread.policies = policies;
+                }
+                ToAgents::Stop => return ControlFlow::Break(()),
+            }
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn handle(&mut self, event: Event) {
+        let Some(&id) = event.token().and_then(|stream| self.by_stream.get(&stream)) else {
+            return;
+        };
+        match event {
+            Event::Received { data, .. } => self.step(id, |host, agent| host.receive(agent, &data)),
+            Event::Ended(_) => self.end(id, End::Closed),
+            Event::Failed { error, .. } => self.end(id, error.into()),
+            _ => {}
         }
     }
 
