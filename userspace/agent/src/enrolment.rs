@@ -110,3 +110,6 @@ impl Enrolment {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

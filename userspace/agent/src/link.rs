@@ -256,8 +256,13 @@ impl Link {
             Failure::Refused(refusal) => Some(refusal),
             _ => None,
         };
-        if let Some(connection) = self.connection.take() {
-            reactor.close(connection.stream);
+        if let Some(mut connection) = self.connection.take() {
+            // A TLS alert tells the gateway's log why.
+            if matches!(failure, Failure::Channel(_)) && connection.transmit(reactor).is_ok() {
+                reactor.finish(connection.stream);
+            } else {
+                reactor.close(connection.stream);
+            }
             if let Stage::Up { since } = connection.stage {
                 self.events.push_back(Ok(LinkEvent::Down(refusal)));
                 if since.elapsed() > LONGEST_DELAY {
@@ -305,3 +310,6 @@ impl Connection {
         Ok(reactor.send_buffer(self.stream, self.channel.output())?)
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -78,7 +78,9 @@ fn run(command: Command) -> anyhow::Result<()> {
 
 fn main() -> ExitCode {
     let command = Cli::parse().command;
-    env_logger::init_from_env(env_logger::Env::new().filter_or("VEILGATE_LOG", "info"));
+    env_logger::Builder::from_env(env_logger::Env::new().filter_or("VEILGATE_LOG", "info"))
+        .format_target(false)
+        .init();
     match run(command) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {

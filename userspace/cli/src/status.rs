@@ -22,7 +22,11 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     for (heading, section) in status.as_object().into_iter().flatten() {
         writeln!(out, "{heading}")?;
         for rule in section.as_array().into_iter().flatten() {
-            writeln!(out, "  {:28} {}", text(&rule["name"]), text(&rule["mode"]))?;
+            let entries = rule["entries"]
+                .as_u64()
+                .map(|count| format!(", {count} list entries"));
+            let (name, mode) = (text(&rule["name"]), text(&rule["mode"]));
+            writeln!(out, "  {name:32} {mode}{}", entries.unwrap_or_default())?;
         }
         for (name, value) in section
             .as_object()
@@ -30,7 +34,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
             .flatten()
             .filter(|(_, value)| !value.is_null())
         {
-            writeln!(out, "  {name:28} {}", text(value))?;
+            writeln!(out, "  {name:32} {}", text(value))?;
         }
     }
     Ok(())

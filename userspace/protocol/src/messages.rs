@@ -39,7 +39,7 @@ pub enum Refusal {
     #[error("the gateway is overloaded")]
     Busy,
     #[error(
-        "another connection with this agent's key took over: hosts must not share a state directory"
+        "another connection with this agent's key took over; if this repeats, two hosts share a state directory"
     )]
     Replaced,
     #[error("the agent sent a malformed or oversized message")]
