@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use log::info;
 use nix::time::ClockId;
 use veilgate_policy::AgentConfig;
+use veilgate_protocol::prove::ToGateway;
 use veilgate_reactor::{Event, Mailbox, Reactor, Sender, Signal, Token, mailbox};
 
 use crate::Error;
@@ -183,17 +184,22 @@ impl Agent {
         // Replies and the record travel while the proof is made.
         self.reactor.flush();
 
-        let resume = self
-            .upstream
-            .unanswered_since()
-            .map(|sent| sent + ANSWER_IS_NEAR);
-        let resume = resume.filter(|&resume| now < resume);
-        let computed = self.compute(!sent && resume.is_none());
-        self.settle()?;
-        if sent || computed {
+        let mut resume = None;
+        let mut message = self.urgent_message();
+        if message.is_none() && self.link.has_room(&self.reactor) && !self.prover.is_short() {
+            let due = self.upstream.all_proved(now);
+            resume = due.map(|due| due + ANSWER_IS_NEAR).filter(|&end| now < end);
+            if !sent && resume.is_none() {
+                message = self.prover.poll_correlations();
+            }
+        }
+        if let Some(message) = message {
+            self.link.send(&mut self.reactor, message);
+            self.settle()?;
             return Ok(Some(now));
         }
         let deadlines = [
+            sent.then_some(now),
             resume,
             self.clients.deadline(now),
             self.lookups.deadline(),
@@ -203,24 +209,23 @@ impl Agent {
         Ok(deadlines.into_iter().flatten().min())
     }
 
-    /// Makes one proof or one batch of correlations. Returns false if there was nothing to do.
-    fn compute(&mut self, idle: bool) -> bool {
+    /// Makes the next proof, or one batch of the correlations that it lacks.
+    fn urgent_message(&mut self) -> Option<ToGateway> {
         if !self.link.has_room(&self.reactor) {
-            return false;
+            return None;
         }
-        let mut message = self.prover.poll_message();
-        if message.is_none() && (idle || self.prover.is_short()) {
-            message = self.prover.poll_correlations();
+        match self.prover.poll_message() {
+            None if self.prover.is_short() => self.prover.poll_correlations(),
+            message => message,
         }
-        let Some(message) = message else { return false };
-        self.link.send(&mut self.reactor, message);
-        true
     }
 
     fn shut_down(&mut self) {
         info!("stopping");
         self.upstream(Upstream::close);
-        while self.compute(false) {}
+        while let Some(message) = self.urgent_message() {
+            self.link.send(&mut self.reactor, message);
+        }
         self.reactor.flush();
     }
 }

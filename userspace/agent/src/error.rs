@@ -15,8 +15,8 @@ pub enum Error {
         address: SocketAddr,
         error: io::Error,
     },
-    #[error("cannot use ca_file {path:?}: {reason}")]
-    CaFile { path: PathBuf, reason: String },
+    #[error("cannot use ca_file {path:?}: {error}")]
+    CaFile { path: PathBuf, error: io::Error },
     #[error(transparent)]
     Link(#[from] LinkError),
     #[error("cannot set up TLS: {0}")]

@@ -102,9 +102,11 @@ impl Upstream {
         }
     }
 
-    /// When the oldest query that no answer has followed went out.
-    pub fn unanswered_since(&self) -> Option<Instant> {
-        self.connection.as_ref()?.keepalive.unanswered_since()
+    /// Notes that every record has its proof. Returns since when an answer has been due.
+    pub fn all_proved(&mut self, now: Instant) -> Option<Instant> {
+        let keepalive = &mut self.connection.as_mut()?.keepalive;
+        keepalive.proved(now);
+        keepalive.answer_due_since()
     }
 
     pub fn owns(&self, token: Token) -> bool {
@@ -220,11 +222,8 @@ impl Upstream {
     }
 
     fn due(&self, connection: &Connection, cx: &Context) -> Option<(Instant, Due)> {
-        if connection.stage < Stage::Established {
-            return Some((connection.handshake_deadline, Due::Dead));
-        }
         let limit = &self.resolvers[connection.resolver].idle_limit;
-        let (at, due) = connection.keepalive.next(limit, self.period);
+        let (at, due) = connection.next(limit, self.period)?;
         (due != Due::Close || cx.lookups.is_empty()).then_some((at, due))
     }
 

@@ -6,6 +6,8 @@ use hickory_proto::serialize::binary::BinDecodable;
 
 use super::wire::{self, Layout, OPT_SIZE, OPTION_HEADER, QUESTION_TAIL};
 
+/// Far more than a query needs. Longer ones could chain compression pointers to waste time.
+const MAX_QUERY: usize = 2048;
 const MIN_UDP_SIZE: u16 = 512;
 const MAX_UDP_SIZE: u16 = 4096;
 
@@ -46,7 +48,9 @@ impl Request {
         if metadata.message_type != MessageType::Query {
             return None;
         }
-        let layout = Layout::parse(message);
+        let layout = Some(message)
+            .filter(|_| message.len() <= MAX_QUERY)
+            .and_then(Layout::parse);
         let opt = layout.as_ref().and_then(|layout| layout.opt.as_ref());
         let spelling = layout.as_ref().and_then(|layout| layout.question);
         let max_reply = match transport {

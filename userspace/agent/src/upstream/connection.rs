@@ -1,7 +1,7 @@
 //! One TLS connection to a resolver. Every record, in either direction, goes through the prover.
 
 use std::io;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use openssl::ssl::SslSession;
 use veilgate_openssl_provider::Capture;
@@ -10,7 +10,7 @@ use veilgate_reactor::{Reactor, SendError, Tls, TlsError, Token};
 use veilgate_tls::record;
 
 use super::failover::Attempt;
-use super::keepalive::Keepalive;
+use super::keepalive::{Due, IdleLimit, IdlePeriod, Keepalive};
 use crate::dns::Frames;
 use crate::prove::{FlowError, Prover};
 
@@ -52,7 +52,8 @@ pub(super) struct Connection {
     pub stream: Token,
     pub flow: FlowTag,
     pub stage: Stage,
-    pub handshake_deadline: Instant,
+    started: Instant,
+    patience: Duration,
     pub keepalive: Keepalive,
     pub answers: Frames,
     tls: Tls,
@@ -68,12 +69,23 @@ impl Connection {
             stream,
             flow,
             stage: Stage::Connecting,
-            handshake_deadline: now + attempt.patience,
-            keepalive: Keepalive::new(attempt.patience, now),
+            started: now,
+            patience: attempt.patience,
+            keepalive: Keepalive::new(now),
             answers: Frames::default(),
             tls,
             capture: Capture::default(),
             partial: Vec::new(),
+        }
+    }
+
+    /// What must happen next if nothing else does, and when.
+    pub fn next(&self, limit: &IdleLimit, period: IdlePeriod) -> Option<(Instant, Due)> {
+        match self.stage {
+            Stage::Working => self.keepalive.next(limit, period, self.patience),
+            // The first answer also waits for the gateway to verify the opening.
+            Stage::Established => self.keepalive.next(limit, period, self.patience * 2),
+            _ => Some((self.started + self.patience, Due::Dead)),
         }
     }
 

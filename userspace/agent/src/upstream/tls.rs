@@ -1,11 +1,14 @@
 //! The TLS settings towards resolvers.
 
+use std::fs::File;
+use std::io::{self, Read};
 use std::net::IpAddr;
 use std::path::Path;
 
 use openssl::error::ErrorStack;
 use openssl::ssl::{Ssl, SslContext, SslSession, SslVerifyMode, SslVersion};
-use openssl::x509::verify::X509CheckFlags;
+use openssl::x509::X509;
+use openssl::x509::verify::{X509CheckFlags, X509VerifyFlags};
 use veilgate_policy::DnsConfig;
 
 use crate::Error;
@@ -13,6 +16,7 @@ use crate::Error;
 /// Offered alone, or a resolver that prefers its own order would pick AES-256.
 const CHEAPEST_TO_PROVE: &str = "TLS_AES_128_GCM_SHA256";
 const PROVABLE: &str = "TLS_AES_128_GCM_SHA256:TLS_AES_256_GCM_SHA384:TLS_CHACHA20_POLY1305_SHA256";
+const MAX_CA_FILE: u64 = 16 << 20;
 
 pub(super) struct Settings {
     context: SslContext,
@@ -27,11 +31,17 @@ impl Settings {
         context.set_verify(SslVerifyMode::PEER);
         match &config.ca_file {
             Some(path) => {
-                check_readable(path)?;
-                context.set_ca_file(path).map_err(|_| Error::CaFile {
+                let certificates = read_certificates(path).map_err(|error| Error::CaFile {
                     path: path.clone(),
-                    reason: "it holds no certificate in PEM format, or a damaged one".into(),
+                    error,
                 })?;
+                for certificate in certificates {
+                    context.cert_store_mut().add_cert(certificate)?;
+                }
+                // The user may name an intermediate authority, or the resolver's own certificate.
+                context
+                    .verify_param_mut()
+                    .set_flags(X509VerifyFlags::PARTIAL_CHAIN)?;
             }
             None => context.set_default_verify_paths()?,
         }
@@ -80,11 +90,20 @@ impl Settings {
     }
 }
 
-/// OpenSSL's own errors do not say why a file could not be opened.
-fn check_readable(path: &Path) -> Result<(), Error> {
-    let unreadable = |error: std::io::Error| Error::CaFile {
-        path: path.into(),
-        reason: error.to_string(),
-    };
-    std::fs::File::open(path).map(drop).map_err(unreadable)
+fn read_certificates(path: &Path) -> io::Result<Vec<X509>> {
+    let mut pem = Vec::new();
+    File::open(path)?
+        .take(MAX_CA_FILE + 1)
+        .read_to_end(&mut pem)?;
+    if pem.len() as u64 > MAX_CA_FILE {
+        return Err(io::Error::other(format!(
+            "it is larger than {} MB",
+            MAX_CA_FILE >> 20
+        )));
+    }
+    let certificates = X509::stack_from_pem(&pem)
+        .ok()
+        .filter(|found| !found.is_empty());
+    certificates
+        .ok_or_else(|| io::Error::other("it holds no certificate in PEM format, or a damaged one"))
 }

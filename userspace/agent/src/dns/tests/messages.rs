@@ -162,12 +162,15 @@ fn bad_queries_get_the_matching_code() {
     two_questions.add_query(query("b.test.").queries.remove(0));
     let mut transfer = query("a.test.");
     transfer.queries[0].query_type = RecordType::AXFR;
+    let mut huge = query("a.test.");
+    add_option(&mut huge, 12, &[0; 2048]);
     let compressed = [&changed(11, 0)[..12], b"\x01a\xc0\x04\0\x01\0\x01"].concat();
 
     for (bytes, code) in [
         (good[..15].to_vec(), ResponseCode::FormErr),
         ([&changed(5, 0)[..12], opt].concat(), ResponseCode::FormErr),
         (two_questions.to_vec().unwrap(), ResponseCode::FormErr),
+        (huge.to_vec().unwrap(), ResponseCode::FormErr),
         (compressed, ResponseCode::FormErr),
         ([&changed(11, 2), opt].concat(), ResponseCode::FormErr),
         (changed(2, 5 << 3), ResponseCode::NotImp),
