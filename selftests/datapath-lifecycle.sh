@@ -33,8 +33,8 @@ ingress_qdisc_is_refused() {
 }
 
 enforces() {
-	expect open connect "${SERVER[4]}" $POLICED
-	expect refused connect "${SERVER[4]}" $REJECTED
+	expect open connect "${SERVER[4]}" "$POLICED"
+	expect refused connect "${SERVER[4]}" "$REJECTED"
 }
 
 running_gateway_is_left_alone() {
@@ -43,7 +43,7 @@ running_gateway_is_left_alone() {
 }
 
 no_gap() {
-	in_background knock client knock "${SERVER[4]}" $REJECTED
+	in_background knock client knock "${SERVER[4]}" "$REJECTED"
 	for _ in 1 2 3; do
 		reload
 		testbed stop gateway KILL
@@ -55,23 +55,23 @@ no_gap() {
 }
 
 knocking_can_succeed() {
-	in_background knock client knock "${SERVER[4]}" $FREE
-	expect echoed udp "${SERVER[4]}" $FREE
+	in_background knock client knock "${SERVER[4]}" "$FREE"
+	expect echoed udp "${SERVER[4]}" "$FREE"
 	[[ $(outcome_of knock) == [1-9]*" echoed" ]]
 }
 
 tracked_flow_outlives_its_rule() {
-	in_background flow client hold "${SERVER[4]}" $POLICED
+	in_background flow client hold "${SERVER[4]}" "$POLICED"
 	default_rules | sed "s/$POLICED/7011/" | configure
 	reload
-	expect echoed echo "${SERVER[4]}" $POLICED
+	expect echoed echo "${SERVER[4]}" "$POLICED"
 	equals "$(outcome_of flow)" reset
 	default_rules | configure
 	reload
 }
 
 new_rule_ends_open_connection() {
-	in_background flow client hold "${SERVER[6]}" $FREE
+	in_background flow client hold "${SERVER[6]}" "$FREE"
 	default_rules | sed "s/$REJECTED/$FREE/" | configure
 	reload
 	equals "$(outcome_of flow)" reset
@@ -84,30 +84,30 @@ fails_closed() {
 	testbed stop gateway "$1"
 	for version in 4 6; do
 		port=$(fresh_port)
-		expect timeout connect "${SERVER[$version]}" $POLICED --source-port "$port" --timeout 1
-		never_arrived server "$port" $POLICED
-		refusals_work $version
-		expect echoed echo "${SERVER[$version]}" $FREE
-		expect echoed echo "${GATEWAY[$version]}" $POLICED
+		expect timeout connect "${SERVER[$version]}" "$POLICED" --source-port "$port" --timeout 1
+		never_arrived server "$port" "$POLICED"
+		refusals_work "$version"
+		expect echoed echo "${SERVER[$version]}" "$FREE"
+		expect echoed echo "${GATEWAY[$version]}" "$POLICED"
 	done
 	testbed start gateway
 }
 
 stale_address_exempts_nothing() {
 	gateway ip address add "${OTHER_SERVER[4]}" dev lo
-	eventually expect echoed echo "${OTHER_SERVER[4]}" $REJECTED
+	eventually expect echoed echo "${OTHER_SERVER[4]}" "$REJECTED"
 	testbed stop gateway KILL
 	gateway ip address delete "${OTHER_SERVER[4]}/32" dev lo
-	expect refused echo "${OTHER_SERVER[4]}" $REJECTED
+	expect refused echo "${OTHER_SERVER[4]}" "$REJECTED"
 	testbed start gateway
 }
 
 restart_resets_policed_flows_only() {
 	default_rules | sed "s/$POLICED/&, 7011/" | configure
 	reload
-	in_background policed client hold "${SERVER[4]}" $POLICED
-	in_background free client hold "${SERVER[4]}" $FREE
-	in_background inbound server hold "${CLIENT[4]}" $FREE --source-port 7011
+	in_background policed client hold "${SERVER[4]}" "$POLICED"
+	in_background free client hold "${SERVER[4]}" "$FREE"
+	in_background inbound server hold "${CLIENT[4]}" "$FREE" --source-port 7011
 	testbed stop gateway KILL
 	testbed start gateway
 	equals "$(outcome_of policed)" reset
@@ -117,7 +117,7 @@ restart_resets_policed_flows_only() {
 
 flushed_filters_return() {
 	gateway tc qdisc delete dev br0 clsact
-	eventually expect refused connect "${SERVER[4]}" $REJECTED
+	eventually expect refused connect "${SERVER[4]}" "$REJECTED"
 	enforces
 }
 
@@ -129,7 +129,7 @@ recreated_device_is_policed() {
 		address add 10.0.0.1/24 dev br0
 		address add fd00::1/64 dev br0 nodad
 	END
-	eventually expect refused connect "${SERVER[4]}" $REJECTED
+	eventually expect refused connect "${SERVER[4]}" "$REJECTED"
 	enforces
 }
 
@@ -149,13 +149,13 @@ is_unloaded() {
 
 detach_leaves_nothing() {
 	local program
-	program=$(gateway bpftool --json prog show pinned $PINS/veilgate_in | jq -e .id)
+	program=$(gateway bpftool --json prog show pinned "$PINS"/veilgate_in | jq -e .id)
 	testbed stop gateway
 	equals "$(gateway "$VEILGATE" detach)" "detached from br0"
 	nothing_is_left
 	eventually is_unloaded "$program"
-	expect echoed echo "${SERVER[4]}" $POLICED
-	expect echoed echo "${SERVER[6]}" $REJECTED
+	expect echoed echo "${SERVER[4]}" "$POLICED"
+	expect echoed echo "${SERVER[6]}" "$REJECTED"
 	equals "$(gateway "$VEILGATE" detach)" "nothing was attached"
 }
 
@@ -163,8 +163,8 @@ other_filters_are_respected() {
 	testbed start gateway
 	gateway tc filter add dev br0 ingress protocol ipv6 pref 5 u32 match u32 0 0 classid 1:1
 	reload
-	expect echoed echo "${SERVER[6]}" $FREE
-	expect refused echo "${SERVER[6]}" $REJECTED
+	expect echoed echo "${SERVER[6]}" "$FREE"
+	expect refused echo "${SERVER[6]}" "$REJECTED"
 	testbed stop gateway
 	gateway "$VEILGATE" detach
 	contains "$(gateway tc filter show dev br0 ingress)" u32

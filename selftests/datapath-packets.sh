@@ -38,29 +38,29 @@ is_stopped() {
 
 # dropped_in_scope COUNTER SHAPE VERSION
 dropped_in_scope() {
-	is_stopped "$@" $POLICED
-	is_stopped "$@" $REJECTED
-	reaches "$2" "$3" $FREE
+	is_stopped "$@" "$POLICED"
+	is_stopped "$@" "$REJECTED"
+	reaches "$2" "$3" "$FREE"
 }
 
 # treated_as_usual SHAPE VERSION
 treated_as_usual() {
-	counts parked reaches "$@" $POLICED
-	is_stopped refused "$@" $REJECTED
-	reaches "$@" $FREE
+	counts parked reaches "$@" "$POLICED"
+	is_stopped refused "$@" "$REJECTED"
+	reaches "$@" "$FREE"
 }
 
 source_route_through_gateway() {
-	counts dropped_ip_options send_frame source_route "${CLIENT[$1]}" "$(fresh_port)" "${GATEWAY[$1]}" $POLICED
+	counts dropped_ip_options send_frame source_route "${CLIENT[$1]}" "$(fresh_port)" "${GATEWAY[$1]}" "$POLICED"
 }
 
 bad_checksum_is_not_repaired() {
 	local port before
 	port=$(fresh_port)
 	before=$(counter datapath.dropped_bad_checksum)
-	send_frame "$1" "${CLIENT[$2]}" "$port" "${SERVER[$2]}" $POLICED
+	send_frame "$1" "${CLIENT[$2]}" "$port" "${SERVER[$2]}" "$POLICED"
 	eventually bad_checksums_are $((before + 1))
-	never_arrived server "$port" $POLICED
+	never_arrived server "$port" "$POLICED"
 }
 
 bad_checksums_are() {
@@ -73,8 +73,8 @@ multipath_is_stripped() {
 		insert rule inet watch arriving tcp dport $POLICED tcp option maxseg size != 1280 drop
 		insert rule inet watch arriving tcp dport $FREE tcp option 30 missing drop
 	END
-	reaches multipath 4 $POLICED
-	reaches multipath 4 $FREE
+	reaches multipath 4 "$POLICED"
+	reaches multipath 4 "$FREE"
 }
 
 without_extra_rules() {
@@ -85,13 +85,13 @@ without_extra_rules() {
 other_vlan_is_not_routed() {
 	local port
 	port=$(fresh_port)
-	send_frame vlan_10 "${CLIENT[4]}" "$port" "${SERVER[4]}" $POLICED
-	never_arrived server "$port" $POLICED
+	send_frame vlan_10 "${CLIENT[4]}" "$port" "${SERVER[4]}" "$POLICED"
+	never_arrived server "$port" "$POLICED"
 }
 
 oversized_gso() {
 	client ip link set eth0 gso_max_size 100000
-	is_stopped dropped_oversized oversized 6 $POLICED --flags A
+	is_stopped dropped_oversized oversized 6 "$POLICED" --flags A
 }
 
 full_ring_releases_nothing() {
@@ -99,16 +99,16 @@ full_ring_releases_nothing() {
 	pid=$(testbed pid gateway)
 	kill -STOP "$pid"
 	trap 'kill -CONT "$(testbed pid gateway)"' EXIT
-	is_stopped dropped_ring_full gso 4 $POLICED --flags A --repeat 200
+	is_stopped dropped_ring_full gso 4 "$POLICED" --flags A --repeat 200
 	kill -CONT "$pid"
-	eventually expect open connect "${SERVER[4]}" $POLICED
+	eventually expect open connect "${SERVER[4]}" "$POLICED"
 }
 
 unknown_flow_is_reset() {
 	local port
 	port=$(fresh_port)
-	counts released send_frame plain "${CLIENT[$1]}" "$port" "${SERVER[$1]}" $POLICED --flags A
-	eventually arrived client $POLICED "$port"
+	counts released send_frame plain "${CLIENT[$1]}" "$port" "${SERVER[$1]}" "$POLICED" --flags A
+	eventually arrived client "$POLICED" "$port"
 }
 
 from_second_lan() {
@@ -119,9 +119,9 @@ from_second_lan() {
 forgery_is_dropped() {
 	local port before
 	port=$(fresh_port)
-	in_background flow client hold "${SERVER[$2]}" $POLICED --source-port "$port"
+	in_background flow client hold "${SERVER[$2]}" "$POLICED" --source-port "$port"
 	before=$(flow "$port" '.sent[1].packets')
-	counts dropped_not_from_wan "$1" plain "${SERVER[$2]}" $POLICED "$3" "$port" --flags A
+	counts dropped_not_from_wan "$1" plain "${SERVER[$2]}" "$POLICED" "$3" "$port" --flags A
 	equals "$(flow "$port" '.sent[1].packets')" "$before"
 	outcome_of flow
 }
@@ -129,16 +129,16 @@ forgery_is_dropped() {
 forged_syn_exempts_nothing() {
 	local port
 	port=$(fresh_port)
-	counts dropped_not_from_wan send_frame plain "${SERVER[$1]}" $REJECTED "${CLIENT[$1]}" "$port"
-	counts refused send_frame plain "${CLIENT[$1]}" "$port" "${SERVER[$1]}" $REJECTED --flags A
-	never_arrived server "$port" $REJECTED
+	counts dropped_not_from_wan send_frame plain "${SERVER[$1]}" "$REJECTED" "${CLIENT[$1]}" "$port"
+	counts refused send_frame plain "${CLIENT[$1]}" "$port" "${SERVER[$1]}" "$REJECTED" --flags A
+	never_arrived server "$port" "$REJECTED"
 }
 
 between_lans() {
-	expect refused connect $NEIGHBOUR $POLICED
-	expect refused connect $NEIGHBOUR $REJECTED
-	expect echoed echo $NEIGHBOUR $FREE
-	equals "$(probe server echo "${CLIENT[4]}" $FREE --source $NEIGHBOUR --source-port 7011)" echoed
+	expect refused connect "$NEIGHBOUR" "$POLICED"
+	expect refused connect "$NEIGHBOUR" "$REJECTED"
+	expect echoed echo "$NEIGHBOUR" "$FREE"
+	equals "$(probe server echo "${CLIENT[4]}" "$FREE" --source "$NEIGHBOUR" --source-port 7011)" echoed
 }
 
 set_up

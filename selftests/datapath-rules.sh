@@ -8,15 +8,15 @@ source "$SELFTESTS/helpers/datapath.sh"
 out_of_scope_stays_in_kernel() {
 	local before
 	before=$(kernel_counter parked)
-	expect echoed echo "${SERVER[$1]}" $FREE
-	expect echoed udp "${SERVER[$1]}" $FREE --size 3000
+	expect echoed echo "${SERVER[$1]}" "$FREE"
+	expect echoed udp "${SERVER[$1]}" "$FREE" --size 3000
 	equals "$(kernel_counter parked)" "$before"
 }
 
 policed_flow_is_tracked() {
 	local port
 	port=$(fresh_port)
-	in_background flow client hold "${SERVER[$1]}" $POLICED --source-port "$port"
+	in_background flow client hold "${SERVER[$1]}" "$POLICED" --source-port "$port"
 	eventually flow "$port" 'all(.sent[]; .has_ack == 1 and .parked >= 1 and .bytes == 0)'
 	# Five zero bytes are no TLS record.
 	equals "$(outcome_of flow)" reset
@@ -42,11 +42,11 @@ with_checksums() {
 	offload off gateway lan0
 	offload off gateway wan0
 	refusals_work "$1"
-	expect open connect "${SERVER[$1]}" $POLICED
+	expect open connect "${SERVER[$1]}" "$POLICED"
 	offload off client eth0
 	offload off server eth0
 	refusals_work "$1"
-	expect open connect "${SERVER[$1]}" $POLICED
+	expect open connect "${SERVER[$1]}" "$POLICED"
 	offload on gateway lan0
 	offload on gateway wan0
 	offload on client eth0
@@ -54,26 +54,26 @@ with_checksums() {
 }
 
 gateway_is_out_of_scope() {
-	expect echoed echo "${GATEWAY[$1]}" $POLICED
-	expect echoed udp "${GATEWAY[$1]}" $REJECTED
-	equals "$(probe gateway echo "${SERVER[$1]}" $REJECTED)" echoed
+	expect echoed echo "${GATEWAY[$1]}" "$POLICED"
+	expect echoed udp "${GATEWAY[$1]}" "$REJECTED"
+	equals "$(probe gateway echo "${SERVER[$1]}" "$REJECTED")" echoed
 }
 
 # The address moves from the gateway to the server.
 follows_address() {
 	gateway ip address add "$1" dev lo
-	eventually expect echoed echo "$1" $REJECTED
+	eventually expect echoed echo "$1" "$REJECTED"
 	gateway ip address delete "$1" dev lo
 	server ip address add "$1" dev eth0
-	expect refused echo "$1" $REJECTED
-	eventually expect echoed echo "$1" $FREE
+	expect refused echo "$1" "$REJECTED"
+	eventually expect echoed echo "$1" "$FREE"
 }
 
 # Each host's own echo server has the usual ports, so these rules name others.
 inbound_is_out_of_scope() {
 	local port
 	for port in 7011 7012; do
-		equals "$(probe server echo "${CLIENT[$1]}" $FREE --source-port $port)" echoed
+		equals "$(probe server echo "${CLIENT[$1]}" "$FREE" --source-port "$port")" echoed
 	done
 }
 
@@ -81,10 +81,10 @@ inbound_does_not_exempt_outbound() {
 	local port
 	port=$(fresh_port)
 	server python3 "$SELFTESTS/helpers/frames.py" --to-mac "$(mac_of wan0)" plain \
-		"${SERVER[4]}" $REJECTED "${CLIENT[4]}" "$port"
-	eventually arrived client $REJECTED "$port"
+		"${SERVER[4]}" "$REJECTED" "${CLIENT[4]}" "$port"
+	eventually arrived client "$REJECTED" "$port"
 	contains "$(dump inbound)" "\"client_port\": $port"
-	expect refused connect "${SERVER[4]}" $REJECTED --source-port "$port"
+	expect refused connect "${SERVER[4]}" "$REJECTED" --source-port "$port"
 	fails contains "$(dump inbound)" "\"client_port\": $port"
 }
 
@@ -105,18 +105,18 @@ marks_survive() {
 			}
 		}
 	END
-	expect open connect "${SERVER[4]}" $POLICED
+	expect open connect "${SERVER[4]}" "$POLICED"
 	gateway nft "delete table bridge marks; delete table inet marks"
 }
 
 mark_cannot_be_forged() {
 	local id mark=
-	for id in $(gateway bpftool --json prog show pinned $PINS/veilgate_in | jq '.map_ids[]'); do
+	for id in $(gateway bpftool --json prog show pinned "$PINS"/veilgate_in | jq '.map_ids[]'); do
 		[[ $(gateway bpftool map show id "$id") == *.rodata* ]] || continue
 		mark=$(gateway bpftool --json map dump id "$id" | jq '.. | .own_mark? | numbers')
 	done
 	((mark > 0))
-	expect refused connect "${SERVER[4]}" $REJECTED --mark "$mark"
+	expect refused connect "${SERVER[4]}" "$REJECTED" --mark "$mark"
 }
 
 first_match_wins() {
@@ -141,10 +141,10 @@ first_match_wins() {
 	client ip address add 10.0.0.3/24 dev eth0
 	client ip address add fd00::3/64 dev eth0 nodad preferred_lft 0
 	for version in 4 6; do
-		expect echoed echo "${OTHER_SERVER[$version]}" $REJECTED
-		expect echoed udp "${OTHER_SERVER[$version]}" $REJECTED --size 3000
-		expect refused echo "${SERVER[$version]}" $REJECTED
-		expect echoed echo "${SERVER[$version]}" $REJECTED --source "${CLIENT[$version]%2}3"
+		expect echoed echo "${OTHER_SERVER[$version]}" "$REJECTED"
+		expect echoed udp "${OTHER_SERVER[$version]}" "$REJECTED" --size 3000
+		expect refused echo "${SERVER[$version]}" "$REJECTED"
+		expect echoed echo "${SERVER[$version]}" "$REJECTED" --source "${CLIENT[$version]%2}3"
 	done
 }
 
@@ -161,12 +161,12 @@ large_address_set() {
 	END
 	reload
 	for version in 4 6; do
-		expect refused echo "${SERVER[$version]}" $FREE
-		expect echoed echo "${OTHER_SERVER[$version]}" $FREE
+		expect refused echo "${SERVER[$version]}" "$FREE"
+		expect echoed echo "${OTHER_SERVER[$version]}" "$FREE"
 	done
 	# The gateway has no route to these, so only the rule can answer like this.
-	expect refused connect 198.19.255.119 $FREE
-	expect refused connect 2001:db8:4000::1 $FREE
+	expect refused connect 198.19.255.119 "$FREE"
+	expect refused connect 2001:db8:4000::1 "$FREE"
 }
 
 whole_subnet_is_rejected() {
@@ -185,9 +185,9 @@ whole_subnet_is_rejected() {
 	client ip neighbour flush all
 	client sysctl -qw net.ipv4.ping_group_range="0 0"
 	for version in 4 6; do
-		expect refused echo "${SERVER[$version]}" $POLICED
-		expect echoed udp "${SERVER[$version]}" $FREE --size 3000
-		expect echoed echo "${GATEWAY[$version]}" $POLICED
+		expect refused echo "${SERVER[$version]}" "$POLICED"
+		expect echoed udp "${SERVER[$version]}" "$FREE" --size 3000
+		expect echoed echo "${GATEWAY[$version]}" "$POLICED"
 		expect blocked ping "${SERVER[$version]}" 0
 		expect echoed ping "${GATEWAY[$version]}" 0
 	done

@@ -18,25 +18,25 @@ mode_is() {
 refuses_early() {
 	local before
 	before=$(kernel_counter refused)
-	counts refused_in_xdp expect refused connect "${SERVER[$1]}" $REJECTED
-	counts refused_in_xdp expect refused udp "${SERVER[$1]}" $POLICED --size 1200
+	counts refused_in_xdp expect refused connect "${SERVER[$1]}" "$REJECTED"
+	counts refused_in_xdp expect refused udp "${SERVER[$1]}" "$POLICED" --size 1200
 	equals "$(kernel_counter refused)" "$before"
 	# An answer that is longer than its cause may be left to TC.
 	refusals_work "$1"
 }
 
 leaves_the_rest_to_tc() {
-	counts parked expect open connect "${SERVER[$1]}" $POLICED
-	expect echoed echo "${SERVER[$1]}" $FREE
-	expect echoed echo "${GATEWAY[$1]}" $REJECTED
+	counts parked expect open connect "${SERVER[$1]}" "$POLICED"
+	expect echoed echo "${SERVER[$1]}" "$FREE"
+	expect echoed echo "${GATEWAY[$1]}" "$REJECTED"
 }
 
 # stops COUNTER SHAPE
 stops() {
 	local port
 	port=$(fresh_port)
-	counts "$1" send_frame "$2" "${CLIENT[4]}" "$port" "${SERVER[4]}" $REJECTED
-	never_arrived server "$port" $REJECTED
+	counts "$1" send_frame "$2" "${CLIENT[4]}" "$port" "${SERVER[4]}" "$REJECTED"
+	never_arrived server "$port" "$REJECTED"
 }
 
 refuses_without_daemon() {
@@ -57,7 +57,7 @@ detach_removes_it() {
 	testbed stop gateway
 	gateway "$VEILGATE" detach
 	mode_is lan0 none
-	expect echoed echo "${SERVER[4]}" $REJECTED
+	expect echoed echo "${SERVER[4]}" "$REJECTED"
 }
 
 set_up

@@ -29,6 +29,7 @@ default_rules() {
 }
 
 # configure [SETTING...]: writes the gateway's configuration, with the rules on standard input.
+# shellcheck disable=SC2120 # the settings are optional
 configure() {
 	{
 		printf '%s\n' "[gateway]" "state_dir = \"gateway-state\"" "${@:-lan = [\"br0\"]}"
