@@ -30,6 +30,9 @@ pub fn run(config: &Path) -> Result<(), Error> {
     result
 }
 
+/// A mailbox of the main thread, with the end that each new thread gets a copy of.
+type Post<T> = (Sender<T>, Mailbox<T>);
+
 /// Reloads run one at a time. Requests that come during one share the next.
 #[derive(Default)]
 struct Reloads {
@@ -52,11 +55,8 @@ struct Daemon {
     datapath: Datapath,
     door: Door,
     door_mail: Mailbox<ToDoor>,
-    loads: (
-        Sender<Result<Loaded, Error>>,
-        Mailbox<Result<Loaded, Error>>,
-    ),
-    failures: (Sender<Error>, Mailbox<Error>),
+    loads: Post<Result<Loaded, Error>>,
+    failures: Post<Error>,
     reactor: Reactor,
     /// Last, so that the next gateway cannot start before this one has let go of everything.
     admin: AdminSocket,

@@ -237,8 +237,8 @@ impl Ring {
                 .then(|| unsafe { self.pools[pool].take(id, result.max(0) as usize) })
         };
         let output = match operation {
-            // SAFETY: a successful accept returns a descriptor that nobody else owns.
             Operation::Accept if result >= 0 => {
+                // SAFETY: a successful accept returns a descriptor that nobody else owns.
                 Some(Output::Connection(unsafe { OwnedFd::from_raw_fd(result) }))
             }
             Operation::Receive => buffer(STREAM_POOL)
