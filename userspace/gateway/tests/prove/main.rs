@@ -1,0 +1,9 @@
+//! `Flows`, `Session` and the agent's `Prover` together in memory, with the real proof engine and
+//! OpenSSL at both ends of each connection.
+
+mod cheats;
+mod honest;
+mod limits;
+mod policies;
+mod rig;
+mod wire;
