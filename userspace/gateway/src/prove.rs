@@ -9,6 +9,7 @@ mod messages;
 mod policies;
 mod session;
 mod shared;
+mod usage;
 
 pub use flows::Flows;
 pub use messages::{SessionId, ToFlows, ToSession};

@@ -1,29 +1,28 @@
 //! The packet worker's half of the mode: it holds records and knows nothing of proofs.
 
 use std::collections::{HashMap, VecDeque};
-use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use veilgate_protocol::prove::{FlowTag, MAX_BACKLOG, PROOF_WINDOW};
 use veilgate_statements::opening::{MAX_CLIENT_FLIGHT, MAX_SERVER_FLIGHT};
 use veilgate_stream::{Answers, CloseReason, Direction, FlowId, FlowInfo, Mode};
-use veilgate_tls::{Observed, Observer, Side, Suite};
+use veilgate_tls::{HEADER_LEN, Observed, Observer, Side, Suite, TAG_LEN};
 
 use super::messages::{Order, Place, Report, Route, SessionId, Sighting, ToFlows, ToSession};
 use super::shared::{Refusal, Shared};
+use super::usage::Usage;
 
 /// From the ServerHello to the claim.
 const CLAIM_DEADLINE: Duration = Duration::from_secs(3);
 /// From the TCP handshake to the verified opening. Later records have the gate's own deadline.
 const OPENING_DEADLINE: Duration = Duration::from_secs(10);
 
-/// An honest agent's whole backlog, with room for the handshake and for proofs under way.
-const MAX_HELD_RECORDS: usize = MAX_BACKLOG + 2 * PROOF_WINDOW as usize + MAX_CLIENT_FLIGHT / 22;
-/// Bounds on the copies of records, here and in sessions.
+/// An honest agent's whole backlog, its proofs under way, and a handshake in the smallest records.
+const MAX_HELD_RECORDS: usize =
+    MAX_BACKLOG + 2 * PROOF_WINDOW as usize + MAX_CLIENT_FLIGHT / (HEADER_LEN + 1 + TAG_LEN);
+/// The bound on one flow's part of the [`Usage`].
 const MAX_FLOW_BYTES: usize = 1 << 20;
-const MAX_CLIENT_BYTES: usize = 8 << 20;
-const MAX_WORKER_BYTES: usize = 128 << 20;
 
 /// The [`Mode`] of `prove` rules on one packet worker.
 pub struct Flows {
@@ -340,32 +339,5 @@ impl Mode for Flows {
 
     fn close(&mut self, id: FlowId, _: CloseReason, _: Instant, _: &mut Answers) {
         self.forget(id);
-    }
-}
-
-/// The bytes of records that have been seen and may still be kept somewhere.
-#[derive(Default)]
-struct Usage {
-    total: usize,
-    by_client: HashMap<IpAddr, usize>,
-}
-
-impl Usage {
-    /// Always charges. Returns whether the bounds still hold.
-    fn charge(&mut self, client: IpAddr, bytes: usize) -> bool {
-        let own = self.by_client.entry(client).or_default();
-        *own += bytes;
-        self.total += bytes;
-        *own <= MAX_CLIENT_BYTES && self.total <= MAX_WORKER_BYTES
-    }
-
-    fn refund(&mut self, client: IpAddr, bytes: usize) {
-        self.total -= bytes;
-        if let Some(own) = self.by_client.get_mut(&client) {
-            *own -= bytes;
-            if *own == 0 {
-                self.by_client.remove(&client);
-            }
-        }
     }
 }

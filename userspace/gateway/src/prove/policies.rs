@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use veilgate_policy::{ListFiles, Lists, Mode, Printable, Rule};
-use veilgate_protocol::prove::{MAX_POLICY, Offer};
+use veilgate_protocol::prove::{MAX_POLICY, MAX_TREE_MEMORY, Offer};
 use veilgate_statements::names::{NameSet, NameTree, TreeRoot};
 
 use super::messages::Route;
@@ -15,7 +15,7 @@ pub enum PolicyError {
     #[error(transparent)]
     List(#[from] veilgate_policy::Error),
     #[error(
-        "rule \"{}\": its names take more than the {MAX_POLICY} bytes that an agent accepts: use fewer lists",
+        "rule \"{}\": its names take more than an agent accepts ({MAX_POLICY} bytes to download, {MAX_TREE_MEMORY} in memory): use fewer lists",
         Printable(.0)
     )]
     TooLarge(String),
@@ -94,7 +94,7 @@ impl Policy {
             NameSet::new(lists.resolve().iter().inspect(|_| entries += 1))
         };
         let encoded = set.encode();
-        if encoded.len() as u64 > MAX_POLICY {
+        if encoded.len() as u64 > MAX_POLICY || set.tree_memory() > MAX_TREE_MEMORY as usize {
             return Err(PolicyError::TooLarge(rule.name.clone()));
         }
         if let Some(same) = earlier.find(|policy| policy.encoded == encoded) {

@@ -1,6 +1,7 @@
 //! The agent thread's half of the mode: one agent's claims, proofs and policies.
 
 mod claim;
+mod error;
 mod subscription;
 
 use std::collections::{HashMap, VecDeque};
@@ -13,6 +14,7 @@ use veilgate_protocol::prove::{FlowTag, MAX_FLOWS, PROOF_WINDOW, ToAgent, ToGate
 use veilgate_vole::Verifier;
 
 use self::claim::{Claim, Proof, Step, Subject};
+pub use self::error::SessionError;
 use self::subscription::Subscription;
 use super::messages::{Order, Place, Report, SessionId, Sighting, ToFlows, ToSession};
 use super::policies::Policies;
@@ -22,25 +24,6 @@ use super::shared::{MemoryShare, Refusal, Shared};
 const MAX_WAITING_MEMORY: usize = 192 << 20;
 /// SHA-384's.
 const MAX_HASH_LEN: usize = 48;
-
-/// Why a session must end.
-#[derive(Debug, thiserror::Error)]
-pub enum SessionError {
-    #[error("a proof failed its check: {0}")]
-    FailedCheck(#[from] veilgate_vole::Error),
-    #[error("the agent broke the protocol: {0}")]
-    Protocol(&'static str),
-    #[error("too much memory is held for proofs")]
-    Overload,
-    #[error("the session has already failed")]
-    Failed,
-}
-
-impl SessionError {
-    pub fn is_failed_check(&self) -> bool {
-        matches!(self, Self::FailedCheck(_))
-    }
-}
 
 /// A message for the host to deliver.
 #[derive(Debug)]

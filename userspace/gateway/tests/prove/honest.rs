@@ -1,7 +1,11 @@
+use std::sync::mpsc;
+
+use openssl::bn::BigNum;
 use openssl::ssl::SslVerifyMode;
 use veilgate_agent::prove::FlowError;
 use veilgate_protocol::prove::{MAX_BACKLOG, ToGateway};
-use veilgate_tls::Suite;
+use veilgate_tls::ContentType::{ApplicationData, Handshake};
+use veilgate_tls::{InnerPlaintext, Suite, TrafficKeys};
 
 use crate::rig::{CLIENT, Rig, query, wire_name};
 use crate::wire::{Ends, Wire};
@@ -45,6 +49,44 @@ fn a_retried_handshake_with_a_client_certificate_opens() {
     let wire = rig.connect_with(ends, CLIENT);
     assert!(rig.ask(wire, "one.test"));
     assert!(rig.wires[wire].server.ssl().peer_certificate().is_some());
+}
+
+#[test]
+fn the_agent_follows_key_updates_and_padding() {
+    let (mut rig, mut ends) = (Rig::new(), Ends::default());
+    let (sender, key_log) = mpsc::channel();
+    ends.client
+        .set_keylog_callback(move |_, line| sender.send(line.to_owned()).unwrap());
+    let wire = rig.connect_with(ends, CLIENT);
+    let line = key_log
+        .try_iter()
+        .find(|line| line.starts_with("CLIENT_TRAFFIC_SECRET_0"))
+        .unwrap();
+    let secret = BigNum::from_hex_str(line.rsplit(' ').next().unwrap()).unwrap();
+    let mut keys = TrafficKeys::new(Suite::Aes128GcmSha256, &secret.to_vec_padded(32).unwrap());
+
+    for padding in [0, 1, 100] {
+        let contents = [
+            (ApplicationData, query("one.test")),
+            (Handshake, vec![24, 0, 0, 1, 0]),
+        ];
+        for (number, (content_type, content)) in (0..).zip(contents) {
+            let record = keys.seal(
+                number,
+                &InnerPlaintext {
+                    content,
+                    content_type,
+                    padding,
+                },
+            );
+            rig.wires[wire].client.output().extend(record.unwrap());
+        }
+        keys = keys.next();
+    }
+    rig.flush_client(wire).unwrap();
+    rig.run();
+    assert_eq!(rig.wires[wire].delivered, query("one.test").repeat(3));
+    assert_eq!(rig.counter("records_verified"), 6);
 }
 
 #[test]

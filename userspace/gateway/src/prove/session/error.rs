@@ -1,0 +1,18 @@
+/// Why a session must end.
+#[derive(Debug, thiserror::Error)]
+pub enum SessionError {
+    #[error("a proof failed its check: {0}")]
+    FailedCheck(#[from] veilgate_vole::Error),
+    #[error("the agent broke the protocol: {0}")]
+    Protocol(&'static str),
+    #[error("too much memory is held for proofs")]
+    Overload,
+    #[error("the session has already failed")]
+    Failed,
+}
+
+impl SessionError {
+    pub fn is_failed_check(&self) -> bool {
+        matches!(self, Self::FailedCheck(_))
+    }
+}
