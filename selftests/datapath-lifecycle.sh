@@ -32,6 +32,14 @@ ingress_qdisc_is_refused() {
 	gateway tc qdisc delete dev br0 ingress
 }
 
+taken_priority_is_refused() {
+	gateway tc qdisc add dev br0 clsact
+	gateway tc filter add dev br0 ingress pref 1 u32 match u32 0 0 classid 1:1
+	will_not_start "has a TC filter at priority 1"
+	fails contains "$(gateway bpftool net)" veilgate
+	gateway tc qdisc delete dev br0 clsact
+}
+
 enforces() {
 	expect open connect "${SERVER[4]}" "$POLICED"
 	expect refused connect "${SERVER[4]}" "$REJECTED"
@@ -176,6 +184,7 @@ check "a bridge port is refused" device_is_refused lan0 '"lan0" is a port of "br
 check "so is a device that does not exist" device_is_refused eth7 eth7
 check "or is not Ethernet" device_is_refused lo "not an Ethernet device"
 check "or has a qdisc that cannot take an egress filter" ingress_qdisc_is_refused
+check "or a filter that would run before ours" taken_priority_is_refused
 
 default_rules | configure
 testbed start gateway

@@ -269,6 +269,7 @@ fn load(
 
 /// Each hook changes over atomically, so every packet meets either the old rules or the new.
 fn install(programs: &mut Programs, lans: &[Option<Lan>], taps: &[[Tap; 2]]) -> Result<(), Error> {
+    lans.iter().flatten().try_for_each(Lan::check_hooks)?;
     let staged = pins::Staged::new(programs)?;
     for tap in taps.as_flattened() {
         hooks::attach_tap(tap.index, programs)?;

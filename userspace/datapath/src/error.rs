@@ -17,6 +17,8 @@ pub enum Error {
         "lan: {0:?} has an ingress qdisc: replace it with clsact, which takes the same filters"
     )]
     IngressQdisc(String),
+    #[error("lan: {0:?} has a TC filter at priority 1: give it a higher number")]
+    PriorityTaken(String),
     #[error("lan: {0:?} already has another XDP program: remove it, or set xdp = \"off\"")]
     XdpTaken(String),
     #[error("xdp = \"on\", but this binary was built without XDP")]

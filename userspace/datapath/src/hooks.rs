@@ -7,7 +7,7 @@ use libbpf_rs::{ProgramHandle, TC_EGRESS, TC_INGRESS, TcAttachPoint, TcHook, Xdp
 
 use crate::Error;
 use crate::error::Context;
-use crate::netlink::{self, Link};
+use crate::netlink::{self, Filter, Link};
 use crate::programs::Programs;
 
 /// Marks our filters. Attaching under the same handle and priority replaces a program atomically.
@@ -65,30 +65,36 @@ impl Lan {
         })
     }
 
-    pub fn attach(&self, programs: &Programs) -> Result<(), Error> {
+    /// Finds what would make [`Self::attach`] fail, before any device has been changed.
+    pub fn check_hooks(&self) -> Result<(), Error> {
         if qdisc(self.index)?.is_some_and(|kind| kind != "clsact") {
             return Err(Error::IngressQdisc(self.name.clone()));
         }
+        let in_the_way = |it: &Filter| it.priority == PRIORITY && !it.is_bpf_for_all_protocols;
+        if filters(self.index)?.iter().flatten().any(in_the_way) {
+            return Err(Error::PriorityTaken(self.name.clone()));
+        }
+        if self.xdp == Xdp::On && matches!(xdp_owner(self.index)?, Owner::Other) {
+            return Err(Error::XdpTaken(self.name.clone()));
+        }
+        Ok(())
+    }
+
+    pub fn attach(&self, programs: &Programs) -> Result<(), Error> {
         self.attach_xdp(programs)?;
         attach_filter(self.index, TC_EGRESS, programs.program("veilgate_out"))
             .and_then(|()| attach_filter(self.index, TC_INGRESS, programs.program("veilgate_in")))
-            .cannot(format!(
-                "add a filter at priority {PRIORITY} to {:?} (is that priority taken?)",
-                self.name
-            ))
+            .cannot(format!("add a filter to {:?}", self.name))
     }
 
     pub fn is_attached(&self) -> Result<bool, Error> {
-        Ok(filters(self.index)?
-            .iter()
-            .all(|handles| handles.contains(&HANDLE)))
+        Ok(filters(self.index)?.iter().all(|side| has_ours(side)))
     }
 
     fn attach_xdp(&self, programs: &Programs) -> Result<(), Error> {
         let flags = match (self.xdp, xdp_owner(self.index)?) {
             (Xdp::Off, _) => return detach_xdp(self.index).map(drop),
-            (Xdp::Auto, Owner::Other) => return Ok(()),
-            (Xdp::On, Owner::Other) => return Err(Error::XdpTaken(self.name.clone())),
+            (_, Owner::Other) => return Ok(()),
             (_, Owner::Us(mode)) => mode,
             (Xdp::Auto, Owner::Nobody) => XdpFlags::DRV_MODE,
             (Xdp::On, Owner::Nobody) => XdpFlags::NONE,
@@ -115,8 +121,8 @@ pub(crate) fn attach_tap(index: u32, programs: &Programs) -> Result<(), Error> {
 pub(crate) fn detach(index: u32) -> Result<bool, Error> {
     let had_xdp = detach_xdp(index)?;
     let mut had_filter = false;
-    for ((side, _), handles) in SIDES.into_iter().zip(filters(index)?) {
-        if handles.contains(&HANDLE) {
+    for ((side, _), present) in SIDES.into_iter().zip(filters(index)?) {
+        if has_ours(&present) {
             filter(index, side, stdin().as_fd())
                 .detach()
                 .cannot("remove a filter")?;
@@ -152,10 +158,14 @@ fn qdisc(index: u32) -> Result<Option<String>, Error> {
     netlink::ingress_qdisc(index).cannot("list qdiscs")
 }
 
-/// The filter handles on each of [`SIDES`].
-fn filters(index: u32) -> Result<[Vec<u32>; 2], Error> {
+fn has_ours(filters: &[Filter]) -> bool {
+    filters.iter().any(|filter| filter.handle == HANDLE)
+}
+
+/// The filters on each of [`SIDES`].
+fn filters(index: u32) -> Result<[Vec<Filter>; 2], Error> {
     let [ingress, egress] =
-        SIDES.map(|(_, parent)| netlink::filter_handles(index, parent).cannot("list filters"));
+        SIDES.map(|(_, parent)| netlink::filters(index, parent).cannot("list filters"));
     Ok([ingress?, egress?])
 }
 

@@ -61,13 +61,28 @@ pub(crate) fn ingress_qdisc(index: u32) -> io::Result<Option<String>> {
     Ok(found.map(|qdisc| text(attribute(&qdisc[TC_HEADER..], libc::TCA_KIND))))
 }
 
-/// The handles of the filters under `parent`.
-pub(crate) fn filter_handles(index: u32, parent: u32) -> io::Result<Vec<u32>> {
-    let filters = dump(
-        libc::RTM_GETTFILTER,
-        bytemuck::bytes_of(&[0, index, 0, parent, 0]),
-    )?;
-    Ok(filters.iter().map(|filter| word(filter, 8)).collect())
+pub(crate) struct Filter {
+    pub handle: u32,
+    pub priority: u32,
+    /// The only kind that can share a priority with ours.
+    pub is_bpf_for_all_protocols: bool,
+}
+
+pub(crate) fn filters(index: u32, parent: u32) -> io::Result<Vec<Filter>> {
+    let parse = |message: Vec<u8>| {
+        let info = word(&message, 16);
+        Filter {
+            handle: word(&message, 8),
+            priority: info >> 16,
+            is_bpf_for_all_protocols: u16::from_be(info as u16) == libc::ETH_P_ALL as u16
+                && text(attribute(&message[TC_HEADER..], libc::TCA_KIND)) == "bpf",
+        }
+    };
+    let request = [0, index, 0, parent, 0];
+    Ok(dump(libc::RTM_GETTFILTER, bytemuck::bytes_of(&request))?
+        .into_iter()
+        .map(parse)
+        .collect())
 }
 
 /// The host's own addresses, and its subnets' broadcast addresses.
