@@ -2,9 +2,7 @@
 
 use std::array;
 
-use zeroize::Zeroizing;
-
-use crate::{Byte, Circuit, Wire, bits};
+use crate::{Byte, Circuit, Wiped, Wire, bits};
 
 pub const BLOCK_LEN: usize = 16;
 /// The constant of the S-box's affine map.
@@ -82,7 +80,7 @@ fn double<C: Circuit>(c: &mut C, a: &Byte<C::Bit>) -> Byte<C::Bit> {
     ]
 }
 
-pub struct RoundKeys<B: Wire>(Zeroizing<Vec<Byte<B>>>);
+pub struct RoundKeys<B: Wire>(Wiped<B>);
 
 /// The S-box outputs of the first two rounds, which similar blocks share in part.
 type EarlyRounds<B> = [State<B>; 2];
@@ -92,7 +90,7 @@ impl<B: Wire> RoundKeys<B> {
     pub fn new<C: Circuit<Bit = B>>(c: &mut C, key: &[Byte<B>]) -> Self {
         assert!(matches!(key.len(), 16 | 32));
         let len = BLOCK_LEN * (key.len() / 4 + 7);
-        let mut bytes = Zeroizing::new(Vec::with_capacity(len));
+        let mut bytes = Wiped::new(Vec::with_capacity(len));
         bytes.extend_from_slice(key);
         let mut round_constant = 1;
         for start in (key.len()..len).step_by(4) {

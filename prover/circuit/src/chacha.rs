@@ -1,5 +1,7 @@
 //! The ChaCha20 block function (RFC 8439).
 
+use zeroize::Zeroizing;
+
 use crate::{Byte, Circuit, bits};
 
 pub const BLOCK_LEN: usize = 64;
@@ -24,15 +26,17 @@ pub fn block<C: Circuit>(
     assert_eq!(key.len(), 32);
     let constants = bits::constant_bytes(c, b"expand 32-byte k");
     // Little-endian bytes, flattened, are already a word's bits in order.
-    let input = [
-        constants.as_flattened(),
-        key.as_flattened(),
-        counter,
-        nonce.as_flattened(),
-    ]
-    .concat();
+    let input = Zeroizing::new(
+        [
+            constants.as_flattened(),
+            key.as_flattened(),
+            counter,
+            nonce.as_flattened(),
+        ]
+        .concat(),
+    );
     let input: &[[C::Bit; 32]] = input.as_chunks().0;
-    let mut state = input.to_vec();
+    let mut state = Zeroizing::new(input.to_vec());
     for [p, q, r, s] in QUARTERS.into_iter().cycle().take(80) {
         for (sum, addend, mixed, rotation) in
             [(p, q, s, 16), (r, s, q, 12), (p, q, s, 8), (r, s, q, 7)]

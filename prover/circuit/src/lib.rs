@@ -16,6 +16,9 @@ pub use plain::Plain;
 /// Eight wires, least significant first.
 pub type Byte<B> = [B; 8];
 
+/// Bytes that are wiped when dropped, since a prover's wires hold their values.
+pub type Wiped<B> = zeroize::Zeroizing<Vec<Byte<B>>>;
+
 /// What a circuit's bits are made of. They may hold secrets, so they can be wiped.
 pub trait Wire: Copy + zeroize::Zeroize {}
 

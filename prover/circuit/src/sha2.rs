@@ -3,7 +3,7 @@
 use std::array;
 
 use crate::numbers::{from_big_endian, majority, to_big_endian};
-use crate::{Byte, Circuit, Wire, bits};
+use crate::{Byte, Circuit, Wiped, Wire, bits};
 
 mod constants;
 
@@ -53,7 +53,7 @@ impl Hash {
         c: &mut C,
         state: &[Byte<C::Bit>],
         block: &[Byte<C::Bit>],
-    ) -> Vec<Byte<C::Bit>> {
+    ) -> Wiped<C::Bit> {
         assert_eq!(
             (state.len(), block.len()),
             (self.state_len(), self.block_len())
@@ -70,17 +70,17 @@ impl Hash {
         c: &mut C,
         state: &[Byte<C::Bit>],
         message: &[Byte<C::Bit>],
-    ) -> Vec<Byte<C::Bit>> {
+    ) -> Wiped<C::Bit> {
         let block_len = self.block_len();
         let padded_len =
             (message.len() + block_len - self.max_in_last_block()).next_multiple_of(block_len);
         let mut padding = vec![0; padded_len - message.len() - 8];
         padding[0] = 0x80;
         padding.extend((8 * (block_len + message.len()) as u64).to_be_bytes());
-        let padded = [message, &bits::constant_bytes(c, &padding)].concat();
+        let padded = Wiped::new([message, &bits::constant_bytes(c, &padding)].concat());
         let mut digest = padded
             .chunks(block_len)
-            .fold(state.to_vec(), |state, block| {
+            .fold(Wiped::new(state.to_vec()), |state, block| {
                 self.compress(c, &state, block)
             });
         digest.truncate(self.digest_len());
@@ -89,10 +89,10 @@ impl Hash {
 }
 
 /// An HMAC key, with both of its pads hashed once for all messages.
-pub struct Hmac<B> {
+pub struct Hmac<B: Wire> {
     hash: Hash,
-    inner: Vec<Byte<B>>,
-    outer: Vec<Byte<B>>,
+    inner: Wiped<B>,
+    outer: Wiped<B>,
 }
 
 impl<B: Wire> Hmac<B> {
@@ -101,14 +101,14 @@ impl<B: Wire> Hmac<B> {
         assert!(key.len() <= hash.block_len());
         let initial = bits::constant_bytes(c, &hash.initial_state());
         let [inner, outer] = [0x36, 0x5c].map(|pad| {
-            let mut block = bits::constant_bytes(c, &vec![pad; hash.block_len()]);
+            let mut block = Wiped::new(bits::constant_bytes(c, &vec![pad; hash.block_len()]));
             bits::xor_into(c, block.as_flattened_mut(), key.as_flattened());
             hash.compress(c, &initial, &block)
         });
         Self { hash, inner, outer }
     }
 
-    pub fn mac<C: Circuit<Bit = B>>(&self, c: &mut C, message: &[Byte<B>]) -> Vec<Byte<B>> {
+    pub fn mac<C: Circuit<Bit = B>>(&self, c: &mut C, message: &[Byte<B>]) -> Wiped<B> {
         let inner = self.hash.finish_after_block(c, &self.inner, message);
         self.hash.finish_after_block(c, &self.outer, &inner)
     }
@@ -140,7 +140,7 @@ impl<const W: usize> Family<W> {
         c: &mut C,
         state: &[Byte<C::Bit>],
         block: &[Byte<C::Bit>],
-    ) -> Vec<Byte<C::Bit>> {
+    ) -> Wiped<C::Bit> {
         let start: [[C::Bit; W]; 8] =
             array::from_fn(|word| from_big_endian(&state[word * W / 8..][..W / 8]));
         let mut schedule: [[C::Bit; W]; 16] =
@@ -168,7 +168,7 @@ impl<const W: usize> Family<W> {
             words[place(3)] = c.add(d, &first);
             words[place(7)] = sum(c, &first, [&mixed_a, &vote]);
         }
-        let mut next = Vec::with_capacity(W);
+        let mut next = Wiped::new(Vec::with_capacity(W));
         for (word, start) in words.iter().zip(&start) {
             next.extend(to_big_endian(&c.add(word, start)));
         }

@@ -92,7 +92,7 @@ pub(crate) struct RowHash(pub(crate) [Block; ROW_BLOCKS]);
 impl RowHash {
     pub(crate) fn new(seed: [u8; 16]) -> Self {
         let mut coefficients = [Block::ZERO; ROW_BLOCKS];
-        Prg::new(seed).fill(0, &mut coefficients);
+        Prg::new(seed).fill(&mut coefficients);
         // Whatever seed the sender picks, the discarded last block pads the hash of the choices.
         coefficients[ROW_BLOCKS - 1] = Block::ONE;
         Self(coefficients)
@@ -205,5 +205,16 @@ fn exchange<L: Lanes, const N: usize, const APART: usize, const SIZE: i32>(rows:
             let difference = (a.shift_halves_down(SIZE) ^ b) & low_columns;
             (a ^ difference.shift_halves_up(SIZE), b ^ difference)
         };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_block_that_is_never_handed_out_pads_the_hash() {
+        assert_eq!(RowHash::new([9; 16]).0.last(), Some(&Block::ONE));
+        assert!(Batch::new().len() <= (ROW_BLOCKS - MAX_LANES) * ROWS);
     }
 }

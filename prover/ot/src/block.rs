@@ -128,7 +128,7 @@ mod tests {
     #[test]
     fn every_backend_multiplies_like_the_schoolbook() {
         let mut blocks = [Block::ZERO; 22];
-        crate::Prg::new([7; 16]).fill(0, &mut blocks);
+        crate::Prg::new([7; 16]).fill(&mut blocks);
         let (left, right) = blocks.split_at(11);
         let products = left.iter().zip(right).map(|(&a, &b)| shift_and_add(a, b));
         let expected = products.fold(Block::ZERO, BitXor::bitxor);

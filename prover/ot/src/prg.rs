@@ -12,9 +12,9 @@ impl Prg {
         Self(Aes128Enc::new(&seed.into()))
     }
 
-    /// Writes the stream's blocks from number `first` on.
-    pub fn fill(&self, first: u64, output: &mut [Block]) {
-        count_from(first, output);
+    /// Writes the stream's first blocks.
+    pub fn fill(&self, output: &mut [Block]) {
+        count_from(0, output);
         self.0.encrypt_blocks(as_cipher_blocks(output));
     }
 
@@ -27,9 +27,9 @@ impl Prg {
     }
 }
 
-pub(crate) fn count_from(first: u64, counters: &mut [Block]) {
+pub(crate) fn count_from(first: u128, counters: &mut [Block]) {
     for (counter, number) in counters.iter_mut().zip(first..) {
-        *counter = Block::new(number.into());
+        *counter = Block::new(number);
     }
 }
 

@@ -13,7 +13,7 @@ use crate::batch::{Batch, Line, Panel, ROW_BLOCKS, ROWS, RowHash};
 use crate::prg::count_from;
 use crate::seed_tree::{self, DEPTH, Generators, LEAVES, SeedTree};
 use crate::simd::{self, Kernel, Lanes, MAX_LANES};
-use crate::{Block, Error, SessionId, random};
+use crate::{Block, Error, SessionId, oracle, random};
 
 const TREES: usize = ROWS / DEPTH;
 /// The panels filled at a time: as many blocks as the AES backends encrypt in parallel.
@@ -74,10 +74,7 @@ impl SenderSetup {
         }
         Ok(Sender {
             choices: self.choices,
-            expander: Expander {
-                generators,
-                position: 0,
-            },
+            expander: Expander::new(&self.session, generators),
         })
     }
 }
@@ -162,10 +159,7 @@ impl Receiver {
             .plant(keys, reply)
         });
         Ok(Self {
-            expander: Expander {
-                generators: generators.collect(),
-                position: 0,
-            },
+            expander: Expander::new(&session, generators.collect()),
         })
     }
 
@@ -211,19 +205,28 @@ fn digest_of(hashes: &[Block; ROWS]) -> [u8; blake3::OUT_LEN] {
 /// Δ times the tree's choices to its rows.
 struct Expander {
     generators: Vec<Generators>,
-    position: u64,
+    /// No two trees or sessions share a counter, so one guess at a seed tests only one of them.
+    counter: u128,
 }
 
 impl Expander {
+    fn new(session: &SessionId, generators: Vec<Generators>) -> Self {
+        let nonce = u64::from_le_bytes(oracle("counter", session, 0, &[]));
+        Self {
+            generators,
+            counter: u128::from(nonce) << 64,
+        }
+    }
+
     /// Fills a batch, and shows `visit` each tree's new panels and the sum of its streams.
     fn expand(&mut self, mut visit: impl FnMut(usize, &mut [Panel], &mut Strip)) -> Batch {
         let mut batch = Batch::new();
         let mut counters = [Block::ZERO; STRIP_BLOCKS];
         let mut streams: [Strip; LEAVES] = bytemuck::Zeroable::zeroed();
         for panels in batch.panels().chunks_mut(STRIP_PANELS) {
-            count_from(self.position, &mut counters);
-            self.position += STRIP_BLOCKS as u64;
             for (tree, generators) in self.generators.iter().enumerate() {
+                count_from(self.counter, &mut counters);
+                self.counter += STRIP_BLOCKS as u128;
                 for (generator, stream) in generators.iter().zip(&mut streams) {
                     generator.fill_at(&counters, bytemuck::cast_slice_mut(stream));
                 }
@@ -235,6 +238,8 @@ impl Expander {
                 visit(tree, panels, &mut streams[0]);
             }
         }
+        bytemuck::fill_zeroes(&mut streams);
+        zeroize::optimization_barrier(&streams);
         batch
     }
 }

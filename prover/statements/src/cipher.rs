@@ -7,7 +7,7 @@ use std::array;
 
 use veilgate_circuit::aes::{self, RoundKeys};
 use veilgate_circuit::numbers::{to_big_endian, widen};
-use veilgate_circuit::{Byte, Circuit, Unprovable, Wire, bits, chacha};
+use veilgate_circuit::{Byte, Circuit, Unprovable, Wiped, Wire, bits, chacha};
 use veilgate_tls::{ContentType, IV_LEN, Suite, TAG_LEN, record};
 use zeroize::Zeroizing;
 
@@ -38,17 +38,16 @@ pub(crate) struct Cipher<B: Wire> {
 
 enum Key<B: Wire> {
     Aes(RoundKeys<B>),
-    ChaCha(Zeroizing<Vec<Byte<B>>>),
+    ChaCha(Wiped<B>),
 }
 
 impl<B: Wire> Cipher<B> {
     pub(crate) fn new<C: Circuit<Bit = B>>(
         c: &mut C,
         suite: Suite,
-        key: Vec<Byte<B>>,
+        key: Wiped<B>,
         iv: &[Byte<B>],
     ) -> Self {
-        let key = Zeroizing::new(key);
         let key = match suite {
             Suite::Aes128GcmSha256 | Suite::Aes256GcmSha384 => Key::Aes(RoundKeys::new(c, &key)),
             Suite::ChaCha20Poly1305Sha256 => Key::ChaCha(key),

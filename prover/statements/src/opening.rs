@@ -4,7 +4,7 @@
 //! transcript, under a key from the handshake secret. A prover that can find it in the server's
 //! ciphertext has the right secret and the right transcript, without hashing or showing either.
 
-use veilgate_circuit::{Circuit, Statement, Unprovable, Wire, bits};
+use veilgate_circuit::{Circuit, Statement, Unprovable, Wiped, Wire, bits};
 use veilgate_tls::Suite;
 
 use crate::ClientKeys;
@@ -70,7 +70,11 @@ impl<B: Wire> Statement<B> for Opening<'_> {
         let unknown = OpeningWitness::default();
         let witness = self.witness.unwrap_or(&unknown);
 
-        let handshake_secret = bits::witness_bytes(c, &witness.handshake_secret, suite.hash_len());
+        let handshake_secret = Wiped::new(bits::witness_bytes(
+            c,
+            &witness.handshake_secret,
+            suite.hash_len(),
+        ));
         let handshake_secret = Secret::new(c, suite, &handshake_secret);
         let hellos = bits::constant_bytes(c, hello_hash);
 
@@ -96,7 +100,7 @@ impl<B: Wire> Statement<B> for Opening<'_> {
 
         // The same transcript, with that Finished, gives the client's application secret.
         let header = bits::constant_bytes(c, &[FINISHED, 0, 0, suite.hash_len() as u8]);
-        let hash_after = transcript.hash_with(c, &[header, verify_data].concat());
+        let hash_after = transcript.hash_with(c, &[&header[..], &verify_data].concat());
         let secret = handshake_secret
             .master(c)
             .derive_bytes(c, "c ap traffic", &hash_after);

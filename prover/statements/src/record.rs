@@ -1,9 +1,8 @@
 //! The statement about each record that the client sends after the handshake.
 
-use veilgate_circuit::{Byte, Circuit, Statement, Unprovable, Wire, bits};
+use veilgate_circuit::{Circuit, Statement, Unprovable, Wiped, Wire, bits};
 use veilgate_tls::record::MAX_CIPHERTEXT;
 use veilgate_tls::{ContentType, HEADER_LEN, Suite};
-use zeroize::Zeroizing;
 
 use crate::cipher::{Cipher, ciphertext};
 use crate::dot;
@@ -28,17 +27,14 @@ pub struct ClientKeys<B: Wire> {
 }
 
 pub(crate) struct Traffic<B: Wire> {
-    secret: Zeroizing<Vec<Byte<B>>>,
+    secret: Wiped<B>,
     cipher: Cipher<B>,
 }
 
 impl<B: Wire> Traffic<B> {
-    pub(crate) fn new<C: Circuit<Bit = B>>(c: &mut C, suite: Suite, secret: Vec<Byte<B>>) -> Self {
+    pub(crate) fn new<C: Circuit<Bit = B>>(c: &mut C, suite: Suite, secret: Wiped<B>) -> Self {
         let cipher = Secret::new(c, suite, &secret).cipher(c);
-        Self {
-            secret: Zeroizing::new(secret),
-            cipher,
-        }
+        Self { secret, cipher }
     }
 }
 
@@ -67,7 +63,7 @@ impl<B: Wire> ClientKeys<B> {
     }
 }
 
-/// What the agent says that a record is. Its length would give this away in any case.
+/// What the agent says that a record is. The gateway learns this much.
 #[derive(Clone, Copy)]
 pub enum Claim<'a> {
     /// One whole DNS-over-TLS query for an allowed name. Only the prover has the tree.

@@ -1,7 +1,7 @@
 //! The key schedule in the circuit (RFC 8446, section 7).
 
 use veilgate_circuit::sha2::{Hash, Hmac};
-use veilgate_circuit::{Byte, Circuit, Wire, bits};
+use veilgate_circuit::{Byte, Circuit, Wiped, Wire, bits};
 use veilgate_tls::{IV_LEN, Suite};
 
 use crate::cipher::Cipher;
@@ -14,7 +14,7 @@ pub(crate) fn hash_of(suite: Suite) -> Hash {
 }
 
 /// A secret that others are derived from.
-pub(crate) struct Secret<B> {
+pub(crate) struct Secret<B: Wire> {
     suite: Suite,
     key: Hmac<B>,
 }
@@ -34,7 +34,7 @@ impl<B: Wire> Secret<B> {
         label: &str,
         context: &[Byte<B>],
         len: usize,
-    ) -> Vec<Byte<B>> {
+    ) -> Wiped<B> {
         let label = format!("tls13 {label}");
         let head = [
             &[0, len as u8, label.len() as u8],
@@ -69,7 +69,7 @@ impl<B: Wire> Secret<B> {
         c: &mut C,
         label: &str,
         context: &[Byte<B>],
-    ) -> Vec<Byte<B>> {
+    ) -> Wiped<B> {
         self.expand(c, label, context, self.suite.hash_len())
     }
 
@@ -91,7 +91,7 @@ impl<B: Wire> Secret<B> {
         &self,
         c: &mut C,
         transcript_hash: &[Byte<B>],
-    ) -> Vec<Byte<B>> {
+    ) -> Wiped<B> {
         self.derive(c, "finished", &[]).key.mac(c, transcript_hash)
     }
 

@@ -1,8 +1,8 @@
 //! The [`Circuit`] that prover and verifier share.
 //!
 //! Constraints queue up and are tallied a few hundred at a time, each lot under weights hashed from
-//! all that came before: the session, its place among the correlations, the public inputs and the
-//! masked witness so far. Memory therefore does not grow with the statement.
+//! all that came before: the session and its history, the public inputs and the masked witness so
+//! far. Memory therefore does not grow with the statement.
 
 use bytemuck::{Pod, Zeroable};
 use veilgate_circuit::{Byte, Circuit, aes, bits, select};
@@ -48,6 +48,7 @@ impl<'a, S: Side> Evaluator<'a, S> {
         let mut transcript = blake3::Hasher::new_derive_key("veilgate vole proof 1");
         transcript
             .update(session)
+            .update(pool.history())
             .update(&pool.position().to_le_bytes());
         Self {
             side,
@@ -77,7 +78,7 @@ impl<'a, S: Side> Evaluator<'a, S> {
     }
 
     /// A random value that no wire made so far can depend on.
-    fn challenge(&mut self) -> [u8; 16] {
+    pub(crate) fn challenge(&mut self) -> [u8; 16] {
         self.side.absorb_into(&mut self.transcript);
         let digest = self.transcript.finalize();
         // Chaining keeps the hasher small, and two challenges in a row apart.
@@ -89,7 +90,7 @@ impl<'a, S: Side> Evaluator<'a, S> {
     fn tally_gates(&mut self) {
         let generator = Prg::new(self.challenge());
         let groups = self.gates.drain();
-        generator.fill(0, self.weights[..groups.len()].as_flattened_mut());
+        generator.fill(self.weights[..groups.len()].as_flattened_mut());
         self.tally ^= simd::dispatch(AndGates {
             groups,
             weights: &self.weights,
@@ -100,7 +101,7 @@ impl<'a, S: Side> Evaluator<'a, S> {
     fn tally_sboxes(&mut self) {
         let generator = Prg::new(self.challenge());
         let groups = self.sboxes.drain();
-        generator.fill(0, self.weights[..groups.len()].as_flattened_mut());
+        generator.fill(self.weights[..groups.len()].as_flattened_mut());
         let weights = &self.weights;
         self.tally ^= match S::KNOWS_VALUES {
             true => simd::dispatch(Sboxes::<true> { groups, weights }),

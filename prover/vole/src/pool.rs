@@ -12,10 +12,15 @@ pub(crate) struct Pool {
     start: usize,
     /// How many correlations the session has used.
     position: u64,
+    /// A hash of every batch's challenge and every masked witness so far. A committed bit is a
+    /// correlation's bit plus a masked one, and neither may be chosen once the weights are known.
+    history: [u8; 32],
 }
 
 impl Pool {
-    pub(crate) fn push(&mut self, batch: Batch) {
+    /// The prover can choose a batch's bits, but only before it sees the batch's `challenge`.
+    pub(crate) fn push(&mut self, batch: Batch, challenge: [u8; 16]) {
+        self.record(0, &challenge);
         self.batches.push_back(Arc::new(batch));
     }
 
@@ -31,8 +36,17 @@ impl Pool {
         self.position
     }
 
+    pub(crate) fn history(&self) -> &[u8; 32] {
+        &self.history
+    }
+
+    fn record(&mut self, kind: u8, bytes: &[u8]) {
+        let mut hasher = blake3::Hasher::new_keyed(&self.history);
+        self.history = hasher.update(&[kind]).update(bytes).finalize().into();
+    }
+
     /// Removes the next `count` correlations, which must be available. The result begins with them.
-    pub(crate) fn take(&mut self, count: usize) -> Self {
+    pub(crate) fn take(&mut self, count: usize, witness: &[u8]) -> Self {
         let end = self.start + count;
         let batches = self
             .batches
@@ -43,6 +57,7 @@ impl Pool {
         self.batches.drain(..end / Batch::LEN);
         self.start = end % Batch::LEN;
         self.position += count as u64;
+        self.record(1, witness);
         taken
     }
 

@@ -71,8 +71,8 @@ impl Prover {
         }
         if let Some(challenge) = self.challenges.pop_front() {
             let mut message = Kind::Answer.start();
-            self.pool
-                .push(self.unchecked.pop_front()?.answer(challenge, &mut message));
+            let batch = self.unchecked.pop_front()?.answer(challenge, &mut message);
+            self.pool.push(batch, challenge);
             return Some(message);
         }
         let coming = self.available() + self.unchecked.len() * Batch::LEN;
@@ -135,9 +135,9 @@ impl Prover {
                 needed: correlations,
             });
         }
-        self.pool.take(correlations);
-        self.reserved = self.reserved.saturating_sub(correlations);
         let mut proof = side.into();
+        self.pool.take(correlations, &proof);
+        self.reserved = self.reserved.saturating_sub(correlations);
         Trailer {
             correlations,
             response: [tally.constant, tally.linear],

@@ -4,6 +4,7 @@ use veilgate_ot::Block;
 use crate::witness::{Side, Writer};
 use crate::{Bit, Error, Prover, Verifier, exchange};
 
+mod challenges;
 mod gadgets;
 mod session;
 

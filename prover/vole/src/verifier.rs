@@ -23,7 +23,7 @@ struct Session {
     id: SessionId,
     setup: Option<SenderSetup>,
     sender: Option<Sender>,
-    unchecked: VecDeque<UncheckedKeys>,
+    unchecked: VecDeque<(UncheckedKeys, [u8; 16])>,
     pool: Pool,
 }
 
@@ -68,8 +68,8 @@ impl Verifier {
                 return Err(Error::Malformed);
             }
             Ok(Pending {
+                keys: session.pool.take(trailer.correlations, &proof),
                 witness: proof,
-                keys: session.pool.take(trailer.correlations),
                 trailer,
             })
         })
@@ -133,15 +133,13 @@ impl Session {
                 }
                 let (keys, challenge) =
                     self.sender.as_mut().ok_or(Error::Malformed)?.extend(body)?;
-                self.unchecked.push_back(keys);
+                self.unchecked.push_back((keys, challenge));
                 return Ok(Some(Kind::Challenge.with(&challenge)));
             }
-            (Kind::Answer, body) => self.pool.push(
-                self.unchecked
-                    .pop_front()
-                    .ok_or(Error::Malformed)?
-                    .check(body)?,
-            ),
+            (Kind::Answer, body) => {
+                let (keys, challenge) = self.unchecked.pop_front().ok_or(Error::Malformed)?;
+                self.pool.push(keys.check(body)?, challenge);
+            }
             (Kind::Challenge, _) => return Err(Error::Malformed),
         }
         Ok(None)

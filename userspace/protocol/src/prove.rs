@@ -15,7 +15,9 @@ pub const PROOF_WINDOW: u64 = 16;
 /// The most records of one flow that may wait for their proofs.
 pub const MAX_BACKLOG: usize = 256;
 /// The most bytes of encoded policy that an agent takes, for all its resolvers together.
-pub const MAX_POLICY: u64 = 256 << 20;
+pub const MAX_POLICY: u64 = 512 << 20;
+/// The most memory that those policies may take as trees.
+pub const MAX_TREE_MEMORY: u32 = 2 << 30;
 /// The size of every [`ToAgent::Chunk`] but a policy's last.
 pub const CHUNK: usize = 32 << 10;
 

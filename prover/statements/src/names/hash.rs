@@ -3,7 +3,8 @@
 //! The gateway builds the tree, so an agent gains only from a second preimage. A salt, new for each
 //! tree, goes into every cipher key, so a list's author cannot plant a collision. A leaf is a chain
 //! of AES-256 steps from its last chunk to its first, which lets a proof skip the chunks that its
-//! name cannot reach. A node is one AES-128 step. Every chunk and level has a salt of its own.
+//! name cannot reach. A node is one AES-128 step. The depth is fixed, so neither can
+//! pass for the other. Any leaf will do as a target: among `n`, a forgery takes `2^128 / n` tries.
 
 use std::array;
 

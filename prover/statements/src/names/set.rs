@@ -2,11 +2,12 @@
 
 use rayon::prelude::*;
 
+use super::hash::Digest;
 use super::key;
+use super::leaf::Leaf;
 
-/// The most entries, and the most bytes of keys, that a download may unpack to.
-const MAX_ENTRIES: usize = 1 << 26;
-const MAX_KEY_BYTES: usize = 1 << 31;
+/// What an entry takes in a tree beside its key: its end and flags, a leaf and two digests.
+const ENTRY_BYTES: usize = 5 + size_of::<Leaf>() + 2 * size_of::<Digest>();
 
 const BLOCKED_ITSELF: u8 = 1;
 const BLOCKED_BELOW: u8 = 2;
@@ -31,7 +32,7 @@ pub(super) struct Entry<'a> {
 pub enum DecodeError {
     #[error("the name set is malformed at entry {0}")]
     Malformed(usize),
-    #[error("the name set has more than {MAX_ENTRIES} entries or {MAX_KEY_BYTES} bytes of names")]
+    #[error("the name set unpacks to more memory than it may take")]
     TooLarge,
 }
 
@@ -94,6 +95,11 @@ impl NameSet {
         self.ends.is_empty()
     }
 
+    /// About how many bytes the set takes together with its tree.
+    pub fn tree_memory(&self) -> usize {
+        self.keys.len() + self.len() * ENTRY_BYTES
+    }
+
     /// For each entry: its flags, how many bytes its key shares with the one before, how many
     /// follow, and those. Equal sets have equal encodings.
     pub fn encode(&self) -> Vec<u8> {
@@ -110,7 +116,8 @@ impl NameSet {
         encoded
     }
 
-    pub fn decode(mut encoded: &[u8]) -> Result<Self, DecodeError> {
+    /// Refuses a set whose [`Self::tree_memory`] is over `budget`: a download can unpack 60-fold.
+    pub fn decode(mut encoded: &[u8], budget: u32) -> Result<Self, DecodeError> {
         let mut set = Self::default();
         let mut key = Vec::new();
         while !encoded.is_empty() {
@@ -124,7 +131,7 @@ impl NameSet {
             if !in_order || flags > BLOCKED_ITSELF | BLOCKED_BELOW || !key::is_well_formed(&key) {
                 return Err(malformed);
             }
-            if set.len() == MAX_ENTRIES || set.keys.len() + key.len() > MAX_KEY_BYTES {
+            if set.tree_memory() + key.len() + ENTRY_BYTES > budget as usize {
                 return Err(DecodeError::TooLarge);
             }
             set.push(&key, flags);

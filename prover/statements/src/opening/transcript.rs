@@ -7,7 +7,7 @@
 use veilgate_circuit::numbers::{to_big_endian, widen};
 use veilgate_circuit::select::{before, marker, position_bits, shift, value_at};
 use veilgate_circuit::sha2::Hash;
-use veilgate_circuit::{Byte, Circuit, Plain, Wire, bits};
+use veilgate_circuit::{Byte, Circuit, Plain, Wiped, Wire, bits};
 
 /// Enough for the length in bits of two hellos and a flight of any allowed size.
 const LENGTH_BITS: usize = 32;
@@ -25,7 +25,7 @@ impl TranscriptEnd {
         let c = &mut Plain::default();
         let blocks = transcript.chunks_exact(hash.block_len());
         let tail = blocks.remainder().to_vec();
-        let initial = bits::constant_bytes(c, &hash.initial_state());
+        let initial = Wiped::new(bits::constant_bytes(c, &hash.initial_state()));
         let state = blocks.fold(initial, |state, block| {
             hash.compress(c, &state, &bits::constant_bytes(c, block))
         });
@@ -72,7 +72,7 @@ impl<B: Wire> Transcript<B> {
         &self,
         c: &mut C,
         message: &[Byte<B>],
-    ) -> Vec<Byte<B>> {
+    ) -> Wiped<B> {
         let block_len = self.hash.block_len();
         assert!(message.len() <= self.hash.max_in_last_block());
 

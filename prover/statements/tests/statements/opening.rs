@@ -1,4 +1,5 @@
 use veilgate_circuit::Plain;
+use veilgate_circuit::sha2::Hash;
 use veilgate_statements::ClientKeys;
 use veilgate_statements::opening::{
     MAX_CLIENT_FLIGHT, MAX_SERVER_FLIGHT, Opening, OpeningWitness, WitnessError,
@@ -120,7 +121,9 @@ fn a_lie_about_a_free_witness_never_yields_other_keys() {
     let handshake = Handshake::usual(Suite::Aes128GcmSha256);
     let witness = handshake.witness();
     // The secret comes first. The hash state, tail and length follow six compressions later.
-    let transcript = 256 + 6 * 22_696;
+    let c = &mut Plain::default();
+    Hash::Sha256.compress(c, &[[false; 8]; 32], &[[false; 8]; 64]);
+    let transcript = 256 + 6 * c.witnesses();
     for lie in (0..256)
         .step_by(51)
         .chain((transcript..transcript + 797).step_by(13))

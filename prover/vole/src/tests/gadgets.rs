@@ -63,7 +63,9 @@ impl Gadget {
                 input[32..].as_flattened().first_chunk().unwrap(),
                 input.last_chunk().unwrap(),
             ),
-            Self::Hmac(hash) => Hmac::new(c, *hash, &input[..32]).mac(c, &input[32..]),
+            Self::Hmac(hash) => Hmac::new(c, *hash, &input[..32])
+                .mac(c, &input[32..])
+                .to_vec(),
             Self::Arithmetic => {
                 let (less, mut decremented) = (c.less_than(&input[0], &input[1]), input[0]);
                 let wrapped = numbers::decrement_if(c, less, &mut decremented);

@@ -57,7 +57,11 @@ impl Download {
 }
 
 /// The slow part of a change of policy.
-pub struct TreeJob(pub(super) Download);
+pub struct TreeJob {
+    pub(super) download: Download,
+    /// The memory that the other policies on offer have left.
+    pub(super) budget: u32,
+}
 
 /// The result of a [`TreeJob`].
 pub struct BuiltTree(pub(super) Result<NameTree, Error>);
@@ -65,8 +69,8 @@ pub struct BuiltTree(pub(super) Result<NameTree, Error>);
 impl TreeJob {
     /// Builds the tree and checks it against the offer. A large policy takes seconds.
     pub fn run(self) -> BuiltTree {
-        let Download { offer, bytes, .. } = self.0;
-        let set = NameSet::decode(&bytes).ok();
+        let Download { offer, bytes, .. } = self.download;
+        let set = NameSet::decode(&bytes, self.budget).ok();
         drop(bytes);
         let tree = set.map(|set| NameTree::new(set, offer.salt));
         BuiltTree(

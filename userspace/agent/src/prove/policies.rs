@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use veilgate_protocol::prove::{Digest, MAX_POLICY, Offer, Offers, ToGateway};
+use veilgate_protocol::prove::{Digest, MAX_POLICY, MAX_TREE_MEMORY, Offer, Offers, ToGateway};
 use veilgate_statements::names::NameTree;
 
 use super::Error;
@@ -192,10 +192,15 @@ impl Policies {
                 return download.next_request().map(Change::Fetch);
             }
             self.is_building = true;
+            let distinct: HashSet<_> = offers.iter().flatten().collect();
+            let built = distinct.into_iter().filter_map(|offer| self.find(offer));
+            let budget = built.fold(MAX_TREE_MEMORY, |left, tree| {
+                left.saturating_sub(tree.set().tree_memory() as u32)
+            });
             return wanted
                 .download
                 .take()
-                .map(|download| Change::Build(TreeJob(download)));
+                .map(|download| Change::Build(TreeJob { download, budget }));
         }
 
         if is_change {

@@ -74,7 +74,7 @@ fn random_sets_allow_what_their_entries_say() {
         let entries: Entries = (0..rng.usize(0..40))
             .map(|_| (random_name(rng, alphabet), (rng.bool(), rng.bool())))
             .collect();
-        let set = NameSet::decode(&set_of(&entries).encode()).unwrap();
+        let set = NameSet::decode(&set_of(&entries).encode(), u32::MAX).unwrap();
         let tree = NameTree::with_table_limit(set, [seed as u8; 32], 4);
         let wider = [alphabet, b"ABC"].concat();
         for round in 0..300 {
@@ -232,7 +232,7 @@ fn a_damaged_download_is_refused_or_still_a_set() {
         for byte in 0..=255 {
             let mut damaged = encoded.clone();
             damaged[place] = byte;
-            match NameSet::decode(&damaged) {
+            match NameSet::decode(&damaged, u32::MAX) {
                 Ok(set) => assert_eq!(NameTree::new(set, [0; 32]).set().encode(), damaged),
                 Err(_) => refused += 1,
             }
@@ -241,11 +241,22 @@ fn a_damaged_download_is_refused_or_still_a_set() {
     assert!(refused > 256 * 12);
     let twice = [3, 0, 2, 9, 1, 3, 2, 0];
     assert_eq!(
-        NameSet::decode(&twice).err(),
+        NameSet::decode(&twice, u32::MAX).err(),
         Some(DecodeError::Malformed(1))
     );
     assert_eq!(
-        NameSet::decode(&twice[..4]).err(),
+        NameSet::decode(&twice[..4], u32::MAX).err(),
         Some(DecodeError::Malformed(0))
+    );
+}
+
+#[test]
+fn a_download_cannot_unpack_past_its_budget() {
+    let tree = small_tree();
+    let (encoded, needed) = (tree.set().encode(), tree.set().tree_memory() as u32);
+    assert!(NameSet::decode(&encoded, needed).is_ok());
+    assert_eq!(
+        NameSet::decode(&encoded, needed - 1).err(),
+        Some(DecodeError::TooLarge)
     );
 }
