@@ -47,6 +47,8 @@ testbed up --no-daemons
 server sysctl -q net.ipv4.tcp_fastopen=$((0x602))
 # Otherwise NAT, not the gate, would stop some of these segments.
 gateway sysctl -q net.netfilter.nf_conntrack_tcp_be_liberal=1
+gateway sysctl -q net.netfilter.nf_conntrack_tcp_timeout_close=1
+client ip address add 10.0.0.3/24 dev eth0
 client nft -f - <<-'END'
 	table ip gate {
 		chain output {
@@ -72,6 +74,7 @@ check "reordered bytes cross the wrap of sequence numbers" play wrap
 check "a keepalive with a garbage byte is answered" play keepalive
 check "a reset, a FIN and data from outside the window change nothing" play blind_segments
 check "a reset that only the gate sees opens no way" ends_as reset_that_expires_on_the_way aborted
+check "one that only NAT would believe never reaches it" play reset_that_only_nat_believes
 check "a reused 4-tuple resets the old connection and starts a new one" ends_as reused_tuple replaced
 check "a clean close resets nobody" ends_as clean_close finished
 check "flows and buffers are given back" everything_is_given_back

@@ -56,11 +56,12 @@ def unused_port():
 class Flow:
     """Offsets count from each stream's first byte."""
 
-    def __init__(self, start=1_000_000):
+    def __init__(self, start=1_000_000, address=CLIENT):
         self.start, self.server_start, self.port = start, 0, unused_port()
         self.socket = socket.socket(socket.AF_INET, socket.SOCK_RAW, socket.IPPROTO_TCP)
         self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_MARK, MARK)
         self.socket.settimeout(30)
+        self.socket.bind((address, 0))
 
     def send(self, offset, payload=b"", flags=ACK, acknowledged=0, urgent=0, ttl=64):
         options = MSS_1460 if flags & SYN else b""
@@ -68,7 +69,7 @@ class Flow:
         words = 5 + len(options) // 4
         head = struct.pack("!HHIIBBH", self.port, PORT, seq, ack, words << 4, flags, 65535)
         tail = struct.pack("!H", urgent) + options + payload
-        pseudo = socket.inet_aton(CLIENT) + socket.inet_aton(SERVER)
+        pseudo = socket.inet_aton(self.socket.getsockname()[0]) + socket.inet_aton(SERVER)
         pseudo += struct.pack("!HH", socket.IPPROTO_TCP, len(head) + 2 + len(tail))
         segment = head + struct.pack("!H", checksum(pseudo + head + tail)) + tail
         self.socket.setsockopt(socket.IPPROTO_IP, socket.IP_TTL, ttl)
@@ -206,6 +207,20 @@ def reset_that_expires_on_the_way():
     flow.expect(RST)
     flow.server_has(b"reset", ".end")
     flow.server_has(UNFINISHED[:20])
+
+
+def reset_that_only_nat_believes():
+    """If NAT forgot the flow, a second one would get its outside port, and later its bytes."""
+    flow = Flow().connect()
+    flow.send(21, ttl=1)
+    flow.send(21, flags=RST, ttl=1)
+    time.sleep(2)
+    second = Flow(start=flow.start + 20, address="10.0.0.3")
+    second.port = flow.port
+    second.send(-1, flags=SYN)
+    assert second.expect(ACK).flags & SYN, "both flows lead to one connection"
+    second.send(0, flags=RST)
+    flow.send(20, flags=RST)
 
 
 def reused_tuple():

@@ -1,12 +1,14 @@
 //! One TCP connection: its handshake, its two directions and its end.
 
 mod handshake;
+mod path;
 mod timeouts;
 
 use std::time::Instant;
 
 use self::handshake::Stage;
-use crate::Direction::{ToClient, ToServer};
+use self::path::RollCall;
+use crate::Direction::ToServer;
 use crate::half::{Half, Origin};
 use crate::{CloseReason, Direction, Disposition, FlowKey, Position, Progress, Segment, Wire};
 
@@ -52,8 +54,9 @@ pub(crate) struct Flow<E> {
     ends: [End<E>; 2],
     last_active: Instant,
     last_sweep: Instant,
-    /// The wire's count at the last sweep.
+    /// The wire's count of the client's at the last sweep.
     packets: u64,
+    roll_call: RollCall,
 }
 
 impl<E: Clone> Flow<E> {
@@ -76,11 +79,16 @@ impl<E: Clone> Flow<E> {
             last_active: now,
             last_sweep: now,
             packets: 0,
+            roll_call: RollCall::new(now),
         }
     }
 
     pub fn is_open(&self) -> bool {
         self.stage >= Stage::Open
+    }
+
+    fn is_closing(&self) -> bool {
+        self.ends.iter().any(|end| end.fin_ack.is_some())
     }
 
     pub fn both_sent_fin(&self) -> bool {
@@ -115,11 +123,7 @@ impl<E: Clone> Flow<E> {
             self.acknowledge(segment.direction, segment.peer_ack, wire)?;
         }
         if segment.rst {
-            return match self.believes_reset(segment) {
-                true => Err(CloseReason::Aborted),
-                // The receiver will ignore it or challenge it, and a real sender then tries again.
-                false => Ok(Disposition::ForwardEmpty),
-            };
+            return self.receive_reset(segment, wire);
         }
         if segment.ack.is_none() || !self.completes_handshake(segment, wire) {
             return Ok(Disposition::Dropped);
@@ -137,9 +141,7 @@ impl<E: Clone> Flow<E> {
         if disposition == Disposition::Dropped {
             return Ok(disposition);
         }
-        if disposition == Disposition::Taken || end.envelope.is_none() {
-            end.envelope = Some(segment.envelope.clone());
-        }
+        end.envelope = Some(segment.envelope.clone());
         if segment.fin {
             end.fin_ack = Some(segment.seq.wrapping_add(segment.payload.len() as u32 + 1));
         }
@@ -164,16 +166,9 @@ impl<E: Clone> Flow<E> {
         Ok(())
     }
 
-    fn believes_reset(&self, reset: &Segment<'_, E>) -> bool {
-        match (self.stage, reset.direction) {
-            (Stage::SynSent, ToClient) => reset.ack == Some(self.end(ToServer).start),
-            (_, direction) => self.may_expect(direction, reset.seq, reset.peer_ack),
-        }
-    }
-
-    /// Whether `seq` can be the number that the receiver of `direction` expects now.
-    fn may_expect(&self, direction: Direction, seq: u32, its_ack: Option<u32>) -> bool {
-        let end = self.end(direction);
+    /// Whether `seq` can be the number that the server expects now.
+    fn server_may_expect(&self, seq: u32, its_ack: Option<u32>) -> bool {
+        let end = self.end(ToServer);
         match &end.half {
             Some(half) => half.may_expect(seq),
             None => seq.wrapping_sub(its_ack.unwrap_or(end.start)) < UNPOLICED_RESET_WINDOW,

@@ -1,9 +1,10 @@
-//! One policed direction. The invariant is kept here, in [`Half::must_hold`].
+//! One policed direction. The invariant is kept here, by [`Half::guard`].
 
+use std::collections::VecDeque;
 use std::ops::Range;
 use std::time::Instant;
 
-use crate::limits::{PATIENCE, VERDICT_TIMEOUT, WINDOW};
+use crate::limits::{MAX_QUEUED, PATIENCE, VERDICT_TIMEOUT, WINDOW};
 use crate::ranges::Ranges;
 use crate::reassembly::Reassembly;
 use crate::records::Records;
@@ -41,8 +42,9 @@ pub(crate) struct Half {
     pub records: Records,
     /// Received and never released.
     held: Ranges,
-    /// The latest segment. Whatever of it has been released before goes out again.
-    latest: Range<u64>,
+    /// The held bytes, and retransmissions of released ones, as they came. Nothing may overtake: a
+    /// sender whose later packet is acknowledged takes all earlier ones for lost (RFC 8985).
+    queue: VecDeque<Range<u64>>,
     acknowledged: u64,
     blocker: Option<Blocker>,
 }
@@ -64,7 +66,7 @@ impl Half {
             bytes: Reassembly::default(),
             records: Records::new(position.number),
             held: Ranges::default(),
-            latest: 0..0,
+            queue: VecDeque::new(),
             acknowledged: 0,
             blocker: None,
         }
@@ -90,13 +92,15 @@ impl Half {
     }
 
     pub fn memory(&self) -> usize {
-        self.bytes.memory() + self.records.memory() + self.held.memory()
+        let queue = self.queue.capacity() * size_of::<Range<u64>>();
+        self.bytes.memory() + self.records.memory() + self.held.memory() + queue
     }
 
     pub fn shrink(&mut self) {
         self.bytes.shrink();
         self.records.shrink();
         self.held.shrink();
+        self.queue.shrink_to_fit();
     }
 
     /// Takes note of the receiver's highest acknowledgement.
@@ -143,12 +147,8 @@ impl Half {
                 let before_adoption = &segment.payload[..old.min(length)];
                 wire.send(segment.envelope, segment.seq, before_adoption, false);
             }
-            // A keepalive, or the sender missed an ACK. The bytes are gone and cannot be compared,
-            // but an empty segment from before the window draws the same ACK.
-            _ if all_old => {
-                let stale = self.seq(self.acknowledged).wrapping_sub(1);
-                wire.send(segment.envelope, stale, &[], false);
-            }
+            // A keepalive, or the sender missed an ACK. The bytes are gone and cannot be compared.
+            _ if all_old => self.probe(segment.envelope, wire),
             _ => {}
         }
         if all_old {
@@ -159,12 +159,25 @@ impl Half {
         self.bytes.check(start, payload, segment.fin)?;
         let range = start..start + payload.len() as u64 + u64::from(segment.fin);
         let fresh: Vec<_> = self.bytes.received().missing(range.clone()).collect();
-        if !self.bytes.store(start, payload, segment.fin, allowance) {
+        if self.queue.len() >= MAX_QUEUED
+            || !self.bytes.store(start, payload, segment.fin, allowance)
+        {
             return Ok(Disposition::Dropped);
         }
+        for piece in self.held.missing(range) {
+            match self.queue.back_mut() {
+                Some(last) if last.end == piece.start => last.end = piece.end,
+                _ => self.queue.push_back(piece),
+            }
+        }
         self.held.extend(fresh);
-        self.latest = range;
         Ok(Disposition::Taken)
+    }
+
+    /// Draws an ACK from the receiver, with an empty segment from before its window.
+    pub fn probe<W: Wire>(&self, envelope: &W::Envelope, wire: &mut W) {
+        let stale = self.seq(self.acknowledged).wrapping_sub(1);
+        wire.send(envelope, stale, &[], false);
     }
 
     /// The next record for the mode. It must have returned `None` before [`Self::release`].
@@ -186,7 +199,18 @@ impl Half {
                 patient_until,
             }
         });
-        self.release_all_but(self.must_hold(), envelope, wire);
+        match self.blocker.map(|blocker| blocker.patient_until) {
+            // The mode may be waiting for bytes that the sender's window will not let out.
+            Some(None) => {
+                let guards = self
+                    .records
+                    .unapproved()
+                    .map(|record| self.guard(&record.place));
+                let guards = guards.map(|byte| byte..byte + 1).collect();
+                self.release_all_but(guards, envelope, wire);
+            }
+            _ => self.release_in_order(envelope, wire),
+        }
     }
 
     /// Sends everything, judged or not.
@@ -206,47 +230,59 @@ impl Half {
         oldest.is_some_and(|record| now >= record.since + VERDICT_TIMEOUT)
     }
 
-    /// The held offsets that may not go yet.
-    ///
-    /// An incomplete record needs none: its own gap stops the receiver. A whole one needs a guard,
-    /// the last held byte before its end. That byte is in an earlier record if this one went on
-    /// past a gap. It exists, because the released prefix has not reached the record's end.
-    fn must_hold(&self) -> Ranges {
-        let guard = |place: &Range<u64>| self.held.last_below(place.end).unwrap_or(0);
-        let mut unapproved = self.records.unapproved().map(|record| &record.place);
-        let mut hold = Ranges::default();
-        if self
-            .blocker
-            .is_some_and(|blocker| blocker.patient_until.is_none())
-        {
-            // The mode may be waiting for bytes that the sender's window will not let out.
-            hold.extend(unapproved.map(guard).map(|byte| byte..byte + 1));
-        } else if let Some(first) = unapproved.next() {
-            // Nothing overtakes: the receiver's SACKs would report the held bytes as lost.
-            let from = first.start.min(guard(first));
-            hold.extend(self.held.within(from..u64::MAX));
-        }
-        hold
+    /// The byte that keeps the receiver from the end of a whole record: the last held one before
+    /// that end. It is in an earlier record if this one went on past a gap. It exists, because the
+    /// released prefix has not reached the end. An incomplete record needs none: it has a gap.
+    fn guard(&self, record: &Range<u64>) -> u64 {
+        self.held.last_below(record.end).unwrap_or(0)
     }
 
-    fn release_all_but<W: Wire>(&mut self, hold: Ranges, envelope: &W::Envelope, wire: &mut W) {
-        let mut due = std::mem::replace(&mut self.held, hold);
-        due.insert(std::mem::take(&mut self.latest));
-        for run in due.runs() {
-            for mut piece in self.held.missing(run.clone()) {
-                if self.origin == Origin::Unconfirmed && piece.start < COOKIE_SLACK {
-                    piece.start = 0;
+    /// Sends the queue as far as the first unapproved record, or its guard if that is earlier.
+    fn release_in_order<W: Wire>(&mut self, envelope: &W::Envelope, wire: &mut W) {
+        while let Some(run) = self.queue.pop_front() {
+            let stop = match self.records.unapproved().next() {
+                // Otherwise the run lies past a gap, whose filler is held and becomes the guard.
+                Some(first) if run.contains(&self.first_held()) => {
+                    let stop = first.place.start.min(self.guard(&first.place));
+                    stop.clamp(run.start, run.end)
                 }
-                let seq = self.seq(piece.start);
-                let (bytes, fin) = self.bytes.get(piece);
-                wire.send(envelope, seq, bytes, fin);
+                _ => run.end,
+            };
+            self.held.remove(run.start..stop);
+            self.send(run.start..stop, envelope, wire);
+            if stop < run.end {
+                return self.queue.push_front(stop..run.end);
             }
         }
     }
 
+    fn release_all_but<W: Wire>(&mut self, hold: Ranges, envelope: &W::Envelope, wire: &mut W) {
+        let queue = std::mem::replace(&mut self.queue, hold.runs().iter().cloned().collect());
+        for piece in queue.into_iter().flat_map(|run| hold.missing(run)) {
+            self.send(piece, envelope, wire);
+        }
+        self.held = hold;
+    }
+
+    fn send<W: Wire>(&self, mut run: Range<u64>, envelope: &W::Envelope, wire: &mut W) {
+        run.start = run.start.max(self.acknowledged);
+        if run.is_empty() {
+            return;
+        }
+        if self.origin == Origin::Unconfirmed && run.start < COOKIE_SLACK {
+            run.start = 0;
+        }
+        let seq = self.seq(run.start);
+        let (bytes, fin) = self.bytes.get(run);
+        wire.send(envelope, seq, bytes, fin);
+    }
+
+    fn first_held(&self) -> u64 {
+        self.held.runs().first().map_or(u64::MAX, |run| run.start)
+    }
+
     fn released_prefix(&self) -> u64 {
-        let first_held = self.held.runs().first().map_or(u64::MAX, |run| run.start);
-        first_held.min(self.bytes.contiguous())
+        self.first_held().min(self.bytes.contiguous())
     }
 
     fn seq(&self, offset: u64) -> u32 {

@@ -7,6 +7,8 @@ use std::time::Duration;
 pub(crate) const WINDOW: u64 = 4 << 20;
 /// Separate runs of bytes in one direction.
 pub(crate) const MAX_RUNS: usize = 512;
+/// Runs that wait to leave in one direction. Each waiting record's guard may be one.
+pub(crate) const MAX_QUEUED: usize = 2 * MAX_WAITING;
 /// Records of one direction that are shown and not yet passed. Later ones wait unseen.
 pub(crate) const MAX_WAITING: usize = 1024;
 /// A client that holds less than this may use the last quarter of the memory.
@@ -21,6 +23,11 @@ pub(crate) const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(30);
 pub(crate) const STALL_TIMEOUT: Duration = Duration::from_secs(2 * 60);
 /// Silence allowed to any other flow: enough for TCP's two-hourly keepalive.
 pub(crate) const IDLE_TIMEOUT: Duration = Duration::from_secs(124 * 60);
+/// How often the gate checks that the server still answers. Three of these are less than the 300 s
+/// to which a client can cut the life of Linux's NAT mapping, with a zero window for one.
+pub(crate) const ROLL_CALL: Duration = Duration::from_secs(90);
+/// The same after a FIN, when the client can cut it to 30 s.
+pub(crate) const CLOSING_ROLL_CALL: Duration = Duration::from_secs(8);
 /// How soon after a flow's last segment the gate looks for the acknowledgements that it awaits.
 pub(crate) const SWEEP_DELAY: Duration = Duration::from_millis(250);
 

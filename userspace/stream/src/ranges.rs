@@ -35,6 +35,18 @@ impl Ranges {
         self.0.splice(touching, [merged]);
     }
 
+    pub fn remove(&mut self, range: Range<u64>) {
+        let touching = self.touching(&range);
+        if let (Some(run), false) = (self.0[touching.clone()].first(), range.is_empty()) {
+            let rest = [
+                run.start..range.start,
+                range.end..self.0[touching.end - 1].end,
+            ];
+            self.0
+                .splice(touching, rest.into_iter().filter(|run| !run.is_empty()));
+        }
+    }
+
     /// The parts of `range` that are in the set, in order.
     pub fn within(&self, range: Range<u64>) -> impl Iterator<Item = Range<u64>> {
         let first = self.0.partition_point(|run| run.end <= range.start);
@@ -71,6 +83,14 @@ impl Extend<Range<u64>> for Ranges {
     }
 }
 
+impl FromIterator<Range<u64>> for Ranges {
+    fn from_iter<I: IntoIterator<Item = Range<u64>>>(ranges: I) -> Self {
+        let mut set = Self::default();
+        set.extend(ranges);
+        set
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use std::collections::BTreeSet;
@@ -87,6 +107,10 @@ mod tests {
                 let added = start..start + rng.u64(..8);
                 ranges.insert(added.clone());
                 model.extend(added);
+                let start = rng.u64(..60);
+                let removed = start..start + rng.u64(..8);
+                ranges.remove(removed.clone());
+                model.retain(|offset| !removed.contains(offset));
                 assert!(ranges.runs().windows(2).all(|w| w[0].end < w[1].start));
 
                 let probe = rng.u64(..70)..rng.u64(..70);

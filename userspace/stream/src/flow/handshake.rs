@@ -68,7 +68,7 @@ impl<E: Clone> Flow<E> {
                 fits
             }
             (Stage::Open, ToClient) => {
-                let acknowledges = |ack| self.may_expect(peer, ack, None);
+                let acknowledges = |ack| self.server_may_expect(ack, None);
                 let fits = segment.ack.is_some_and(acknowledges);
                 if fits {
                     self.establish(wire);

@@ -11,11 +11,17 @@ impl<E: Clone> Flow<E> {
     /// When [`Self::expire`] or [`Self::release`] next has work.
     pub fn deadline(&self) -> Instant {
         let verdicts = self.halves().filter_map(Half::deadline);
-        verdicts.fold(self.next_sweep(), Instant::min)
+        verdicts
+            .chain(self.next_roll_call())
+            .fold(self.next_sweep(), Instant::min)
     }
 
     /// Applies the timeouts, and catches up with what the wire has seen and the gate has not.
-    pub fn expire<W: Wire>(&mut self, now: Instant, wire: &mut W) -> Result<(), CloseReason> {
+    pub fn expire<W: Wire<Envelope = E>>(
+        &mut self,
+        now: Instant,
+        wire: &mut W,
+    ) -> Result<(), CloseReason> {
         if self.halves().any(|half| half.verdict_overdue(now)) {
             return Err(CloseReason::VerdictTimeout);
         }
@@ -23,6 +29,9 @@ impl<E: Clone> Flow<E> {
         halves
             .filter(|half| !half.keeps_bytes())
             .for_each(Half::shrink);
+        if self.next_roll_call().is_some_and(|due| now >= due) {
+            self.call_roll(now, wire)?;
+        }
         if now < self.next_sweep() {
             return Ok(());
         }
@@ -40,7 +49,8 @@ impl<E: Clone> Flow<E> {
                 half.shrink();
             }
         }
-        let packets = progress[0].packets + progress[1].packets;
+        // The server's include its answers to the gate's own probes.
+        let packets = progress[Direction::ToServer as usize].packets;
         if std::mem::replace(&mut self.packets, packets) != packets {
             self.last_active = now;
         }
@@ -64,10 +74,9 @@ impl<E: Clone> Flow<E> {
     }
 
     fn timeout(&self) -> Duration {
-        let closing = self.ends.iter().any(|end| end.fin_ack.is_some());
         if !self.is_open() {
             HANDSHAKE_TIMEOUT
-        } else if closing || self.halves().any(Half::keeps_bytes) {
+        } else if self.is_closing() || self.halves().any(Half::keeps_bytes) {
             STALL_TIMEOUT
         } else {
             IDLE_TIMEOUT

@@ -64,7 +64,7 @@ fn a_flow_that_the_wire_cannot_track_is_refused() {
 fn hoard(rig: &mut Rig, key: FlowKey, bytes: usize) -> Disposition {
     rig.key = key;
     rig.establish();
-    rig.send(ToServer, (bytes / 5 * 4 - 100) as i64, b"x")
+    rig.send(ToServer, (bytes / 5 * 4 - 200) as i64, b"x")
 }
 
 #[test]

@@ -96,21 +96,39 @@ fn a_reset_at_the_expected_number_ends_the_flow_and_what_follows_is_refused() {
 }
 
 #[test]
-fn any_other_reset_is_left_to_its_receiver() {
+fn any_other_reset_from_the_client_becomes_a_probe() {
+    let mut rig = Rig::established();
+    for offset in [-1, 1, 1 << 30] {
+        assert_eq!(rig.rst(ToServer, offset), Dropped);
+    }
+    assert_eq!((rig.released(), rig.ended()), (vec![(-1, -1); 3], vec![]));
+
+    let mut rig = Rig::new(ROOMY);
+    assert_eq!([rig.syn(), rig.syn_ack()], [ForwardEmpty; 2]);
+    assert_eq!((rig.rst(ToServer, 1), rig.released()), (Dropped, vec![]));
+}
+
+#[test]
+fn a_client_cannot_hide_the_servers_reset_behind_a_wild_acknowledgement() {
     let mut rig = Rig::established();
     rig.answer(|answers, flow| answers.stop_policing(flow, ToClient));
     rig.acknowledge(ToClient, 1 << 20);
-    for (direction, offset) in [
-        (ToServer, -1),
-        (ToServer, 1),
-        (ToClient, 0),
-        (ToClient, 1 << 30),
-    ] {
-        assert_eq!(rig.rst(direction, offset), ForwardEmpty);
-    }
-    assert_eq!(rig.ended(), []);
-    assert_eq!(rig.rst(ToClient, (1 << 20) + 24), ForwardEmpty);
+    assert_eq!(rig.rst(ToClient, 0), ForwardEmpty);
     assert_eq!(rig.ended(), [CloseReason::Aborted]);
+}
+
+#[test]
+fn a_flow_ends_before_a_nat_can_forget_it_however_busy_its_client_is() {
+    for (fin, mapping_seconds) in [(false, 300), (true, 30)] {
+        let mut rig = Rig::established();
+        rig.acknowledge(ToServer, 0);
+        rig.gate.wire().cut_off = true;
+        for _ in 1..mapping_seconds {
+            let _ = rig.send_with(ToServer, 0, b"\x17", |segment| segment.fin = fin);
+            rig.wait_ms(1000);
+        }
+        rig.assert_reset(CloseReason::Idle);
+    }
 }
 
 #[test]
@@ -157,7 +175,7 @@ fn an_idle_flow_lives_while_the_wire_sees_keepalives() {
     let mut rig = Rig::established();
     for _ in 0..4 {
         rig.wait_ms(120 * MINUTE);
-        rig.acknowledge(ToServer, 0);
+        rig.acknowledge(ToClient, 0);
     }
     assert_eq!(rig.ended(), []);
     rig.wait_ms(248 * MINUTE);

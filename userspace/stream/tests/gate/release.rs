@@ -100,7 +100,50 @@ fn a_retransmission_repeats_only_what_was_released() {
     assert_eq!((rig.released(), rig.shown()), (vec![], vec![0, 1]));
     rig.approve(0);
     assert_eq!(rig.part(&stream, 40..200), Taken);
-    assert_eq!(rig.released(), [(0, 100), (40, 100)]);
+    rig.approve(1);
+    assert_eq!(rig.released(), [(0, 100), (100, 200), (40, 100)]);
+}
+
+#[test]
+fn a_retransmission_keeps_its_place_among_held_bytes() {
+    let (mut rig, stream) = (Rig::established(), records(&[100; 4]));
+    assert_eq!(rig.part(&stream, 0..200), Taken);
+    rig.approve(0);
+    for range in [0..50, 200..300, 50..60, 300..400] {
+        assert_eq!(rig.part(&stream, range), Taken);
+    }
+    assert_eq!(rig.released(), [(0, 100)]);
+    rig.acknowledge(ToServer, 20);
+    assert_eq!(rig.send(ToServer, 400, &[]), Forward);
+    rig.answer(|answers, flow| (1..4).for_each(|number| answers.approve(flow, ToServer, number)));
+    let in_order = [(100, 200), (20, 50), (200, 300), (50, 60), (300, 400)];
+    assert_eq!(rig.released(), in_order);
+}
+
+#[test]
+fn retransmissions_wait_neither_for_a_slow_verdict_nor_without_bound() {
+    let (mut rig, stream) = (Rig::established(), records(&[4000, 100]));
+    assert_eq!(rig.part(&stream, 0..4100), Taken);
+    rig.approve(0);
+    let taken = (0..4000).map(|_| rig.part(&stream, 0..1));
+    assert_eq!(taken.filter(|&outcome| outcome == Taken).count(), 2047);
+    assert_eq!(rig.released(), [(0, 4000)]);
+    rig.wait_ms(100);
+    assert_eq!(rig.released().len(), 2048);
+}
+
+#[test]
+fn a_filler_does_not_overtake_the_bytes_that_came_before_it() {
+    let (mut rig, stream) = (Rig::established(), records(&[100; 4]));
+    for range in [0..100, 200..300, 100..200, 300..400] {
+        assert_eq!(rig.part(&stream, range), Taken);
+    }
+    rig.approve(0);
+    assert_eq!(rig.released(), [(0, 100), (200, 300)]);
+    rig.approve(1);
+    assert_eq!(rig.released(), [(100, 199)]);
+    rig.approve(2);
+    assert_eq!(rig.released(), [(199, 200)]);
 }
 
 #[test]

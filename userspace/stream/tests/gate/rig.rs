@@ -94,6 +94,8 @@ pub struct Tracked {
 pub struct Network {
     pub tracked: HashMap<FlowKey, Tracked>,
     pub full: bool,
+    /// Whether the servers have stopped answering probes.
+    pub cut_off: bool,
     pub sent: Vec<Sent>,
     pub resets: Vec<(Direction, u32, u32)>,
     pub forgotten: Vec<CloseReason>,
@@ -127,6 +129,10 @@ impl Wire for Network {
     }
 
     fn send(&mut self, &envelope: &Envelope, seq: u32, bytes: &[u8], fin: bool) {
+        if bytes.is_empty() && !fin && envelope.direction == ToServer && !self.cut_off {
+            let flows = self.tracked.values_mut();
+            flows.for_each(|flow| flow.progress[ToClient as usize].packets += 1);
+        }
         let bytes = bytes.to_vec();
         self.sent.push(Sent {
             envelope,
