@@ -5,7 +5,7 @@ use std::mem;
 use std::net::TcpStream;
 
 use anyhow::{Context, Result, bail, ensure};
-use veilgate_protocol::prove::{FlowTag, Offer, Offers, ToAgent, ToGateway};
+use veilgate_protocol::prove::{FlowTag, MAX_TREE_MEMORY, Offer, Offers, ToAgent, ToGateway};
 use veilgate_protocol::{self as protocol, Answer, Channel, Connector, Hello, Identity, VERSION};
 use veilgate_statements::names::{NameSet, NameTree};
 use veilgate_vole::{ProveError, Prover};
@@ -89,7 +89,10 @@ impl Control {
                 _ => None,
             })?);
         }
-        Ok(NameTree::new(NameSet::decode(&encoded)?, offer.salt))
+        Ok(NameTree::new(
+            NameSet::decode(&encoded, MAX_TREE_MEMORY)?,
+            offer.salt,
+        ))
     }
 
     /// Repeats `attempt`, making correlations in between, until it has enough.
