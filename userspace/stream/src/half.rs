@@ -147,8 +147,12 @@ impl Half {
                 let before_adoption = &segment.payload[..old.min(length)];
                 wire.send(segment.envelope, segment.seq, before_adoption, false);
             }
-            // A keepalive, or the sender missed an ACK. The bytes are gone and cannot be compared.
-            _ if all_old => self.probe(segment.envelope, wire),
+            // A keepalive, or the sender missed an ACK. The bytes are gone and cannot be compared,
+            // but an empty segment from before the window draws the same ACK.
+            _ if all_old => {
+                let stale = self.seq(self.acknowledged).wrapping_sub(1);
+                wire.send(segment.envelope, stale, &[], false);
+            }
             _ => {}
         }
         if all_old {
@@ -174,10 +178,11 @@ impl Half {
         Ok(Disposition::Taken)
     }
 
-    /// Draws an ACK from the receiver, with an empty segment from before its window.
+    /// Draws an ACK from the receiver, once it is known where its window starts.
     pub fn probe<W: Wire>(&self, envelope: &W::Envelope, wire: &mut W) {
-        let stale = self.seq(self.acknowledged).wrapping_sub(1);
-        wire.send(envelope, stale, &[], false);
+        if self.origin == Origin::Agreed {
+            wire.probe(envelope, self.seq(self.acknowledged).wrapping_sub(2));
+        }
     }
 
     /// The next record for the mode. It must have returned `None` before [`Self::release`].

@@ -83,6 +83,10 @@ pub trait Wire {
     /// up, the first packet must carry at least four.
     fn send(&mut self, envelope: &Self::Envelope, seq: u32, bytes: &[u8], fin: bool);
 
+    /// Sends one byte that lies before the receiver's window, so that it discards it and answers.
+    /// Linux does not answer an empty segment whose timestamp is old.
+    fn probe(&mut self, envelope: &Self::Envelope, seq: u32);
+
     /// Sends a reset in `direction`. The envelope may be of either direction.
     fn reset(&mut self, envelope: &Self::Envelope, direction: Direction, seq: u32, ack: u32);
 }

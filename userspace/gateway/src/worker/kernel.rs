@@ -146,6 +146,10 @@ impl Wire for Kernel<'_> {
         self.checked(self.port.send(&headers.envelope, seq, bytes, fin, size));
     }
 
+    fn probe(&mut self, headers: &Headers, seq: u32) {
+        self.send(headers, seq, &[0], false);
+    }
+
     fn reset(&mut self, headers: &Headers, direction: Direction, seq: u32, ack: u32) {
         let direction = way(direction);
         self.checked(

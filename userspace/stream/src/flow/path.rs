@@ -85,12 +85,9 @@ impl<E: Clone> Flow<E> {
         Ok(())
     }
 
-    /// Not before the flow is established: a SYN cookie could be redeemed at the probe's number.
     fn probe_server<W: Wire<Envelope = E>>(&self, wire: &mut W) {
         let client = self.end(ToServer);
-        if self.stage == Stage::Established
-            && let (Some(half), Some(envelope)) = (&client.half, &client.envelope)
-        {
+        if let (Some(half), Some(envelope)) = (&client.half, &client.envelope) {
             half.probe(envelope, wire);
         }
     }

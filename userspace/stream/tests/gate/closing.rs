@@ -101,11 +101,14 @@ fn any_other_reset_from_the_client_becomes_a_probe() {
     for offset in [-1, 1, 1 << 30] {
         assert_eq!(rig.rst(ToServer, offset), Dropped);
     }
-    assert_eq!((rig.released(), rig.ended()), (vec![(-1, -1); 3], vec![]));
+    let before_the_window = rig.seq(ToServer, -2);
+    assert_eq!(rig.gate.wire().probes, [before_the_window; 3]);
+    assert_eq!(rig.ended(), []);
 
-    let mut rig = Rig::new(ROOMY);
-    assert_eq!([rig.syn(), rig.syn_ack()], [ForwardEmpty; 2]);
-    assert_eq!((rig.rst(ToServer, 1), rig.released()), (Dropped, vec![]));
+    // A SYN cookie could be redeemed at the probe's number.
+    let mut rig = Rig::open();
+    assert_eq!(rig.rst(ToServer, 1), Dropped);
+    assert_eq!(rig.gate.wire().probes, []);
 }
 
 #[test]

@@ -97,6 +97,7 @@ pub struct Network {
     /// Whether the servers have stopped answering probes.
     pub cut_off: bool,
     pub sent: Vec<Sent>,
+    pub probes: Vec<u32>,
     pub resets: Vec<(Direction, u32, u32)>,
     pub forgotten: Vec<CloseReason>,
 }
@@ -129,10 +130,6 @@ impl Wire for Network {
     }
 
     fn send(&mut self, &envelope: &Envelope, seq: u32, bytes: &[u8], fin: bool) {
-        if bytes.is_empty() && !fin && envelope.direction == ToServer && !self.cut_off {
-            let flows = self.tracked.values_mut();
-            flows.for_each(|flow| flow.progress[ToClient as usize].packets += 1);
-        }
         let bytes = bytes.to_vec();
         self.sent.push(Sent {
             envelope,
@@ -140,6 +137,13 @@ impl Wire for Network {
             bytes,
             fin,
         });
+    }
+
+    fn probe(&mut self, _: &Envelope, seq: u32) {
+        self.probes.push(seq);
+        for flow in self.tracked.values_mut() {
+            flow.progress[ToClient as usize].packets += u64::from(!self.cut_off);
+        }
     }
 
     fn reset(&mut self, _: &Envelope, direction: Direction, seq: u32, ack: u32) {
