@@ -34,6 +34,8 @@ struct Lookup<C> {
     deadline: Instant,
     upstream_id: Option<u16>,
     losses: u8,
+    /// The count of policy changes when it was sent.
+    sent_under: Option<u64>,
 }
 
 /// A query to send in a TLS record of its own.
@@ -55,6 +57,7 @@ pub(crate) struct Lookups<C> {
     waiters: usize,
     next_serial: u64,
     next_id: u16,
+    policy_changes: u64,
     last_name_sent: Option<Vec<u8>>,
     replies: VecDeque<(C, Vec<u8>)>,
 }
@@ -71,6 +74,7 @@ impl<C> Lookups<C> {
             waiters: 0,
             next_serial: 0,
             next_id: 0,
+            policy_changes: 0,
             last_name_sent: None,
             replies: VecDeque::new(),
         }
@@ -145,6 +149,7 @@ impl<C> Lookups<C> {
             deadline: now + TIMEOUT,
             upstream_id: None,
             losses: 0,
+            sent_under: None,
         }))
     }
 
@@ -160,10 +165,15 @@ impl<C> Lookups<C> {
     pub fn next_query(&mut self, policy: impl Policy) -> Option<Outgoing> {
         while self.can_send() {
             let serial = *self.unsent.first()?;
-            if policy(self.lookups[&serial].question.name())? {
-                return self.send(serial);
-            }
-            self.finish(serial, &Answer::blocked());
+            let lookup = &self.lookups[&serial];
+            let sent_under = lookup.sent_under.unwrap_or(self.policy_changes);
+            let answer = match policy(lookup.question.name())? {
+                true if sent_under == self.policy_changes => return self.send(serial),
+                // Sending it again would give the gateway a second bit of the name.
+                true => Answer::failed(Failure::Unreachable),
+                false => Answer::blocked(),
+            };
+            self.finish(serial, &answer);
         }
         None
     }
@@ -177,6 +187,7 @@ impl<C> Lookups<C> {
         self.unsent.remove(&serial);
         self.in_flight.insert(self.next_id, serial);
         lookup.upstream_id = Some(self.next_id);
+        lookup.sent_under = Some(self.policy_changes);
 
         let (name, is_probe) = (lookup.question.name(), lookup.waiters.is_empty());
         // A probe with a well-known name has nothing to hide, and costs less to prove unpadded.
@@ -235,6 +246,7 @@ impl<C> Lookups<C> {
 
     /// Answers every waiting query that a new policy blocks.
     pub fn policy_changed(&mut self, policy: impl Policy) {
+        self.policy_changes += 1;
         self.finish_all(&Answer::blocked(), |lookup| {
             policy(lookup.question.name()) == Some(false)
         });

@@ -192,3 +192,19 @@ fn a_probe_does_not_outlive_its_connection() {
     stub.lookups.connection_lost();
     assert!(stub.lookups.is_empty());
 }
+
+#[test]
+fn a_gateway_cannot_get_a_second_verdict_on_a_query_by_changing_its_policy() {
+    let mut stub = Stub::new();
+    stub.ask(0, &query("sent.test."));
+    assert!(stub.sent().is_some());
+    stub.ask(1, &query("waiting.test."));
+    stub.lookups.connection_lost();
+    stub.lookups.policy_changed(policy(&stub.blocked));
+
+    let sent = stub.sent().unwrap();
+    assert_eq!(sent.queries[0].name.to_ascii(), "waiting.test.");
+    assert!(stub.sent().is_none());
+    let (client, reply) = stub.reply().unwrap();
+    assert_eq!((client, reply.response_code), (0, ResponseCode::ServFail));
+}
