@@ -12,7 +12,7 @@ use veilgate_reactor::{Event, Mailbox, Reactor, Sender, Signal, Token, mailbox};
 
 use crate::Error;
 use crate::admin::{AdminSocket, Request};
-use crate::control::{Door, Listeners, ToAgents, ToDoor};
+use crate::control::{Clerk, Door, Listeners, ToAgents, ToDoor};
 use crate::enrolment::Enrolments;
 use crate::reload::Loaded;
 use crate::threads::{self, Threads, Totals};
@@ -101,18 +101,14 @@ impl Daemon {
             &to_door,
             &failures.0,
         )?;
-        let (door, clerks_work) = Door::new(
+        let clerk = Clerk::start(enrolments, to_door, &failures.0)?;
+        let door = Door::new(
             listeners,
             &identity,
-            enrolments,
+            clerk,
             threads.agent_threads.clone(),
             totals.control.clone(),
-            to_door,
         )?;
-        threads::spawn("clerk".into(), &failures.0, || {
-            clerks_work();
-            Ok(())
-        })?;
         let key = identity.fingerprint();
         log::info!(
             "ready: gateway {key} on {}, agents connect to {}",

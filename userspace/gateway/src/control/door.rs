@@ -3,27 +3,26 @@
 use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::net::IpAddr;
-use std::sync::{Arc, mpsc};
-use std::time::{Duration, Instant, SystemTime};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use veilgate_policy::Printable;
 use veilgate_protocol::{
-    Acceptor, Answer, Channel, ChannelError, Fingerprint, Identity, Refusal, Secret, VERSION,
+    Acceptor, Answer, Channel, ChannelError, Fingerprint, Identity, Refusal, VERSION,
 };
 use veilgate_reactor::{Event, Reactor, Sender, Token};
 
 use super::agents::{Admitted, ToAgents};
+use super::clerk::Clerk;
 use super::counters::{Counter, Counters};
+use super::crowd;
 use super::listeners::Listeners;
 use super::rate::RateLimit;
 use super::roster::Roster;
 use crate::Error;
-use crate::enrolment::{EnrolmentError, Enrolments, Standing};
+use crate::enrolment::{EnrolmentError, Standing};
 use crate::prove::SessionId;
 
-/// Past either limit the oldest connection makes way, so idle ones cannot keep an agent out.
-const MAX_VISITORS: usize = 512;
-const MAX_VISITORS_PER_ADDRESS: usize = 32;
 const PATIENCE: Duration = Duration::from_secs(10);
 /// A handshake and a hello take about 2 KB.
 const MAX_VISITOR_BYTES: usize = 16 << 10;
@@ -42,13 +41,6 @@ pub(crate) enum ToDoor {
     },
 }
 
-/// A question for the clerk.
-struct Check {
-    stream: Token,
-    key: Fingerprint,
-    secret: Option<Secret>,
-}
-
 /// A connection that has not been admitted.
 struct Visitor {
     address: IpAddr,
@@ -62,7 +54,7 @@ pub(crate) struct Door {
     acceptor: Acceptor,
     /// Oldest first.
     visitors: BTreeMap<Token, Visitor>,
-    clerk: mpsc::SyncSender<Check>,
+    clerk: Clerk,
     roster: Roster,
     agent_threads: Vec<Sender<ToAgents>>,
     counters: Arc<Counters>,
@@ -71,32 +63,14 @@ pub(crate) struct Door {
 }
 
 impl Door {
-    /// Also returns the clerk's work, for a thread of its own. It ends when the door is dropped.
     pub fn new(
         listeners: Listeners,
         identity: &Identity,
-        mut enrolments: Enrolments,
+        clerk: Clerk,
         agent_threads: Vec<Sender<ToAgents>>,
         counters: Arc<Counters>,
-        mailbox: Sender<ToDoor>,
-    ) -> Result<(Self, impl FnOnce() + Send + use<>), Error> {
-        let (clerk, checks) = mpsc::sync_channel(MAX_VISITORS);
-        let clerks_work = move || {
-            for Check {
-                stream,
-                key,
-                secret,
-            } in checks
-            {
-                let standing = enrolments.check(key, secret.as_ref(), SystemTime::now());
-                mailbox.send_anyway(ToDoor::Checked {
-                    stream,
-                    key,
-                    standing,
-                });
-            }
-        };
-        let door = Self {
+    ) -> Result<Self, Error> {
+        Ok(Self {
             listeners,
             acceptor: Acceptor::new(identity)?,
             visitors: BTreeMap::new(),
@@ -105,8 +79,7 @@ impl Door {
             agent_threads,
             counters,
             log_lines: RateLimit::new(50, Duration::from_secs(2), Instant::now()),
-        };
-        Ok((door, clerks_work))
+        })
     }
 
     pub fn counters(&self) -> Vec<(&'static str, u64)> {
@@ -202,18 +175,11 @@ impl Door {
     }
 
     fn greet(&mut self, reactor: &mut Reactor, stream: Token, address: IpAddr) {
-        let mut neighbours = self
+        let visitors = self
             .visitors
             .iter()
-            .filter(|(_, visitor)| visitor.address == address);
-        let surplus = if neighbours.clone().count() >= MAX_VISITORS_PER_ADDRESS {
-            neighbours.next()
-        } else {
-            self.visitors
-                .first_key_value()
-                .filter(|_| self.visitors.len() >= MAX_VISITORS)
-        };
-        if let Some((&oldest, _)) = surplus {
+            .map(|(&stream, visitor)| (stream, visitor.address));
+        if let Some(oldest) = crowd::surplus(visitors, address) {
             self.drop_visitor(
                 reactor,
                 oldest,
@@ -261,15 +227,7 @@ impl Door {
             Ok(None) => {}
             Ok(Some((hello, key))) => {
                 reactor.set_paused(stream, true);
-                if self
-                    .clerk
-                    .try_send(Check {
-                        stream,
-                        key,
-                        secret: hello.secret,
-                    })
-                    .is_err()
-                {
+                if !self.clerk.check(stream, key, hello.secret) {
                     self.refuse(
                         reactor,
                         stream,
