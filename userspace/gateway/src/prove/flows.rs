@@ -187,7 +187,9 @@ impl Flows {
             Direction::ToClient => Side::Server,
         };
         flow.bytes += record.len();
-        if !self.usage.charge(flow.route.client, record.len()) || flow.bytes > MAX_FLOW_BYTES {
+        let claimed = matches!(flow.owner, Owner::Session(..));
+        let fits = self.usage.charge(flow.route.client, record.len(), claimed);
+        if !fits || flow.bytes > MAX_FLOW_BYTES {
             return Err(Refusal::Overload);
         }
         let observed = flow.observer.observe(side, record).map_err(|error| {
