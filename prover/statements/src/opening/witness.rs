@@ -104,3 +104,58 @@ impl OpeningWitness {
         &self.client_application_secret
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use veilgate_circuit::Plain;
+    use veilgate_tls::{InnerPlaintext, Suite};
+
+    use super::*;
+    use crate::opening::Opening;
+
+    const SUITE: Suite = Suite::Aes128GcmSha256;
+
+    fn finished(verify_data: &[u8]) -> Vec<u8> {
+        [&[FINISHED, 0, 0, 32], verify_data].concat()
+    }
+
+    #[test]
+    fn a_decoy_finished_in_the_servers_flight_is_refused() {
+        let transcript = vec![1; 100];
+        let hellos = Hellos {
+            suite: SUITE,
+            hash: SUITE.hash(&transcript),
+            transcript,
+        };
+        let [client_secret, server_secret] = [Side::Client, Side::Server]
+            .map(|side| handshake_traffic_secret(SUITE, side, &[7; 32], &hellos.hash));
+        let seal = |secret, content: &[u8]| {
+            [TrafficKeys::new(SUITE, secret)
+                .seal(0, &InnerPlaintext::new(ContentType::Handshake, content))
+                .unwrap()]
+        };
+        // The decoy is a certificate's whole body.
+        let certificate = [&[11, 0, 0, 36], &finished(&[9; 32])[..]].concat();
+        let before = [&hellos.transcript[..], &certificate].concat();
+        let real = finished(&finished_mac(SUITE, &server_secret, &SUITE.hash(&before)));
+        let server_records = seal(&server_secret, &[certificate, real].concat());
+        let client_records = seal(&client_secret, &finished(&[0; 32]));
+
+        let opens = |transcript_len: usize, offset: usize| {
+            let mut witness = OpeningWitness::new(&hellos, &[7; 32], &server_records).unwrap();
+            witness.transcript = TranscriptEnd::of(hash_of(SUITE), &before[..transcript_len]);
+            witness.pieces[0].offset = offset;
+            let opening = Opening {
+                suite: SUITE,
+                hello_hash: &hellos.hash,
+                server_records: &server_records,
+                client_records: &client_records,
+                finished_pieces: 2,
+                witness: Some(&witness),
+            };
+            Plain::default().evaluate(&opening).is_some()
+        };
+        assert!(opens(140, 44));
+        assert!(!opens(104, 8) && !opens(104, 44) && !opens(140, 8));
+    }
+}

@@ -15,6 +15,7 @@ use veilgate_tls::{Error, Hellos, Observed, Observer, Side, record};
 use crate::connection::Connection;
 
 type Trace = HashMap<String, Vec<u8>>;
+type Flight = Vec<Vec<u8>>;
 
 fn traces() -> HashMap<String, Trace> {
     let path = std::env::var("RFC8448_TRACES").expect("RFC8448_TRACES names the file");
@@ -32,7 +33,7 @@ fn traces() -> HashMap<String, Trace> {
 }
 
 /// The hellos, and the encrypted handshake records of the client and the server.
-fn observe(trace: &Trace) -> Result<(Hellos, [Vec<Vec<u8>>; 2]), Error> {
+fn observe(trace: &Trace) -> Result<(Hellos, [Flight; 2]), Error> {
     let (mut observer, mut hellos, mut encrypted) =
         (Observer::new(), None, [Vec::new(), Vec::new()]);
     for (side, name) in [
