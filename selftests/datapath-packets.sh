@@ -119,11 +119,19 @@ from_second_lan() {
 forgery_is_dropped() {
 	local port before
 	port=$(fresh_port)
+	before=$(kernel_counter dropped_not_from_wan)
 	in_background flow client hold "${SERVER[$2]}" "$POLICED" --source-port "$port"
-	before=$(flow "$port" '.sent[1].packets')
-	counts dropped_not_from_wan "$1" plain "${SERVER[$2]}" "$POLICED" "$3" "$port" --flags A
-	equals "$(flow "$port" '.sent[1].packets')" "$before"
+	"$1" plain "${SERVER[$2]}" "$POLICED" "$3" "$port" --flags A
+	eventually counter_exceeds dropped_not_from_wan "$before"
 	outcome_of flow
+	fails client nft get element inet watch crafted "{ $port }"
+}
+
+forgery_passes_out_of_scope() {
+	local port
+	port=$(fresh_port)
+	send_frame plain "${SERVER[4]}" "$FREE" "${CLIENT[4]}" "$port" --flags A
+	eventually client nft get element inet watch crafted "{ $port }"
 }
 
 forged_syn_exempts_nothing() {
@@ -143,6 +151,11 @@ between_lans() {
 
 set_up
 add_second_lan
+# Every crafted segment has the same sequence number.
+client nft -f - <<-END
+	add set inet watch crafted { typeof tcp dport; flags dynamic; size 65535; }
+	add rule inet watch arriving tcp sequence 1000 add @crafted { tcp dport }
+END
 for end in client:eth0 gateway:lan0 gateway:br0 gateway:wan0 server:eth0; do
 	"${end%:*}" ip link set "${end#*:}" mtu 9000
 done
@@ -153,7 +166,7 @@ gateway nft -f - <<-END
 	table inet untracked {
 		chain arriving {
 			type filter hook prerouting priority raw
-			iifname != wan0 tcp sport $POLICED fib daddr type != local notrack
+			iifname != wan0 tcp sport { $POLICED, $FREE } fib daddr type != local notrack
 		}
 	}
 END
@@ -179,6 +192,7 @@ for version in 4 6; do
 done
 check "nor speak for it through the NAT address" forgery_is_dropped send_frame 4 192.0.2.1
 check "nor can a host on another LAN" forgery_is_dropped from_second_lan 4 "${CLIENT[4]}"
+check "the same forgery does arrive when out of scope" forgery_passes_out_of_scope
 check "a policed server on another LAN is refused" between_lans
 check "a bad IP checksum is not repaired" bad_checksum_is_not_repaired bad_ip_checksum 4
 for shape in ports_in_second_fragment endless_headers; do
