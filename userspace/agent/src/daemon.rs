@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use log::info;
 use nix::time::ClockId;
-use veilgate_policy::AgentConfig;
+use veilgate_policy::{AgentConfig, read_publisher};
 use veilgate_protocol::prove::ToGateway;
 use veilgate_reactor::{Event, Mailbox, Reactor, Sender, Signal, Token, mailbox};
 
@@ -62,6 +62,12 @@ fn asker(lookups: &mut Lookups<Client>, policy: impl Policy, now: Instant) -> im
 impl Agent {
     fn new(config: &AgentConfig) -> Result<Self, Error> {
         let dns = &config.dns;
+        let publisher = config
+            .publisher_key
+            .as_deref()
+            .map(read_publisher)
+            .transpose()
+            .map_err(Error::PublisherKey)?;
         let mut reactor = Reactor::new()?;
         reactor.catch_signals(&[Signal::SIGTERM, Signal::SIGINT])?;
         let trees = mailbox(dns.resolvers.len())?;
@@ -73,6 +79,7 @@ impl Agent {
                     .iter()
                     .map(|resolver| resolver.address)
                     .collect(),
+                publisher,
             ),
             lookups: Lookups::new(dns.cache_entries, dns.padding),
             clients: Clients::listen(&dns.listen, &mut reactor)?,

@@ -17,6 +17,8 @@ pub enum Error {
     },
     #[error("cannot use ca_file {path:?}: {error}")]
     CaFile { path: PathBuf, error: io::Error },
+    #[error("cannot use publisher_key {0}")]
+    PublisherKey(veilgate_policy::Error),
     #[error(transparent)]
     Link(#[from] LinkError),
     #[error("cannot set up TLS: {0}")]

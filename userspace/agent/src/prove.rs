@@ -12,6 +12,7 @@ use std::collections::{HashMap, VecDeque};
 use std::net::SocketAddr;
 use std::time::Instant;
 
+use veilgate_protocol::Publisher;
 use veilgate_protocol::prove::{FlowTag, MAX_BACKLOG, MAX_FLOWS, ToAgent, ToGateway};
 use veilgate_tls::Secret;
 
@@ -31,6 +32,12 @@ pub enum Error {
     PolicyTooLarge(u64),
     #[error("the downloaded policy is not the one that the gateway offered")]
     WrongPolicy,
+    #[error("refusing the gateway's policy: it is not signed, and `publisher_key` is set")]
+    Unsigned,
+    #[error("refusing the gateway's policy: it is signed by {0}, which is not `publisher_key`")]
+    OtherPublisher(Publisher),
+    #[error("refusing the gateway's policy: its signature is false, or is for other names")]
+    FalseSignature,
 }
 
 /// Why one connection cannot go on. The record at hand must not be sent.
@@ -74,10 +81,11 @@ pub struct Prover {
 }
 
 impl Prover {
-    /// Other methods name a resolver by its index here.
-    pub fn new(resolvers: Vec<SocketAddr>) -> Self {
+    /// Other methods name a resolver by its index here. With a `publisher`, only policies that it
+    /// has signed are taken.
+    pub fn new(resolvers: Vec<SocketAddr>, publisher: Option<Publisher>) -> Self {
         Self {
-            policies: Policies::new(resolvers.len()),
+            policies: Policies::new(resolvers.len(), publisher),
             resolvers,
             proofs: None,
             connections: HashMap::new(),

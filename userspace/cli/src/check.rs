@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use veilgate_policy::{
-    AgentConfig, Config, GatewayConfig, IpNet, ListFiles, Lists, Mode, Printable, Rule,
-    read_address_file,
+    AgentConfig, Config, GatewayConfig, IpNet, ListFiles, Lists, Mode, Printable, Published, Rule,
+    read_address_file, read_publisher, read_signature,
 };
 
 /// How many ports or subnets of a rule are shown.
@@ -41,7 +41,10 @@ fn list(file: &Path, out: &mut impl Write) -> anyhow::Result<()> {
         allowlists: Vec::new(),
     };
     match Lists::load(&files) {
-        Ok(lists) => writeln!(out, "{:#}", lists.reports()[0])?,
+        Ok(lists) => {
+            writeln!(out, "{:#}", lists.reports()[0])?;
+            Published::new(lists)?;
+        }
         Err(error) => {
             // A pipe cannot be read again.
             let addresses = file
@@ -68,23 +71,39 @@ fn gateway(config: &GatewayConfig, out: &mut impl Write) -> anyhow::Result<()> {
     )?;
     for rule in &config.rules {
         writeln!(out, "rule \"{}\": {} {}", rule.name, rule.mode, scope(rule))?;
-        if let Mode::Prove { lists: files, .. } = &rule.mode {
-            let lists = Lists::load(files).with_context(|| format!("rule \"{}\"", rule.name))?;
-            for (index, report) in lists.reports().iter().enumerate() {
-                let role = if index < files.blocklists.len() {
-                    "blocklist"
-                } else {
-                    "allowlist"
-                };
-                writeln!(
-                    out,
-                    "  {role} {}",
-                    format!("{report:#}").replace('\n', "\n  ")
-                )?;
-            }
+        if let Mode::Prove {
+            lists, signature, ..
+        } = &rule.mode
+        {
+            policy(lists, signature.as_deref(), out)
+                .with_context(|| format!("rule \"{}\"", rule.name))?;
         }
     }
     Ok(writeln!(out, "any other flow passes")?)
+}
+
+fn policy(files: &ListFiles, signature: Option<&Path>, out: &mut impl Write) -> anyhow::Result<()> {
+    let lists = Lists::load(files)?;
+    for (index, report) in lists.reports().iter().enumerate() {
+        let role = if index < files.blocklists.len() {
+            "blocklist"
+        } else {
+            "allowlist"
+        };
+        writeln!(
+            out,
+            "  {role} {}",
+            format!("{report:#}").replace('\n', "\n  ")
+        )?;
+    }
+
+    let names = Published::new(lists)?;
+    if let Some(path) = signature
+        && let Some(publisher) = read_signature(path, &names.encoded)?.signer()
+    {
+        writeln!(out, "  signed by publisher {publisher}")?;
+    }
+    Ok(())
 }
 
 fn scope(rule: &Rule) -> String {
@@ -118,6 +137,13 @@ fn agent(config: &AgentConfig, out: &mut impl Write) -> anyhow::Result<()> {
     )?;
     for resolver in &config.dns.resolvers {
         writeln!(out, "resolver {} at {}", resolver.name, resolver.address)?;
+    }
+    if let Some(path) = &config.publisher_key {
+        writeln!(
+            out,
+            "policies must be signed by publisher {}",
+            read_publisher(path)?
+        )?;
     }
     match config.token.as_ref().map(|token| token.read()) {
         Some(Ok(_)) => {}

@@ -12,8 +12,10 @@ mod detach;
 mod explain;
 #[cfg(feature = "gateway")]
 mod gateway;
+mod lists;
 #[cfg(feature = "gateway")]
 mod reload;
+mod sign;
 #[cfg(feature = "gateway")]
 mod status;
 #[cfg(feature = "gateway")]
@@ -55,6 +57,8 @@ enum Command {
     Check(check::Args),
     /// Say whether names are blocked, and by which line of which list
     Explain(explain::Args),
+    /// Print a publisher's signature on what lists block
+    Sign(sign::Args),
 }
 
 fn run(command: Command) -> anyhow::Result<()> {
@@ -73,6 +77,7 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Detach(args) => detach::run(args),
         Command::Check(args) => check::run(args),
         Command::Explain(args) => explain::run(args),
+        Command::Sign(args) => sign::run(args),
     }
 }
 

@@ -1,4 +1,4 @@
-//! `veilgate check` and `veilgate explain`, run as a user runs them.
+//! `veilgate check`, `explain` and `sign`, run as a user runs them.
 
 use std::fs;
 use std::process::Command;
@@ -143,6 +143,88 @@ fn check_reads_the_files_that_a_configuration_names() {
         veilgate(&folder, "check gateway.toml")
             .unwrap()
             .contains("blocklist ads: plain names format, 1 rule ")
+    );
+}
+
+/// The key of RFC 8032's first test.
+const KEY: &str = "-----BEGIN PRIVATE KEY-----
+MC4CAQAwBQYDK2VwBCIEIJ1hsZ3v/VpguoRK9JLsLMREScVpezJpGXA7rAMcrn9g
+-----END PRIVATE KEY-----
+";
+const PUBLIC_KEY: &str = "-----BEGIN PUBLIC KEY-----
+MCowBQYDK2VwAyEA11qYAYKxCrfVS/7TyWQHOg7hcvPapiMlrwIaaPcHURo=
+-----END PUBLIC KEY-----
+";
+/// Its signature on `a.test`, in format version 1.
+const SIGNATURE: &str = r#"version = 1
+publisher = "d75a980182b10ab7d54bfed3c964073a0ee172f3daa62325af021a68f707511a"
+names = "875fde3662e711efd851c5ec08d32492731443586569253f23cea5390f1e8c79"
+signature = "eba0a063214b2f4931db5c94dd9742273300f302e152f4596800d781e8cf95720617dc5c14d65d183c44cffb9bacede2b3dff1c7d6b8d9a32bc5345f73ae730a"
+"#;
+
+fn as_saved_on_windows(text: &str) -> String {
+    format!("\u{feff}{}", text.replace('\n', "\r\n"))
+}
+
+#[test]
+fn a_signature_is_for_the_names_however_they_are_written() {
+    let folder = folder(&[
+        ("key", &as_saved_on_windows(KEY)),
+        ("public", PUBLIC_KEY),
+        ("plain", "a.test"),
+        ("adblock", "! ads\n||A.test^"),
+    ]);
+    for list in ["plain", "adblock"] {
+        let signature = veilgate(&folder, &format!("sign --key key --list {list}"));
+        assert_eq!(signature.unwrap(), SIGNATURE);
+    }
+    let error = veilgate(&folder, "sign --key public --list plain").unwrap_err();
+    assert!(
+        error.contains("public: not an Ed25519 private key"),
+        "{error}"
+    );
+}
+
+#[test]
+fn check_holds_a_signature_against_the_lists() {
+    let gateway = format!(
+        "[gateway]\nlan = ['br0']\n{RULE}name = 'dns'\nto.ports = [853]\nblocklists = ['ads']\nsignature = 'sig'"
+    );
+    let check = |list, signature: &str| {
+        let files = [
+            ("gateway.toml", &*gateway),
+            ("ads", list),
+            ("sig", signature),
+        ];
+        veilgate(&folder(&files), "check gateway.toml")
+    };
+    let report = check("a.test", &as_saved_on_windows(SIGNATURE)).unwrap();
+    assert!(report.contains("signed by publisher d75a980182b10ab7"));
+    for (list, signature, complaint) in [
+        ("b.test", SIGNATURE, "sig: the lists have changed since"),
+        ("a.test", &SIGNATURE.replace("d75a", "d75b"), "damaged"),
+        ("a.test", "", "not a signature"),
+        ("a.test", "version = 2", "format version 2"),
+    ] {
+        let error = check(list, signature).unwrap_err();
+        assert!(error.contains(complaint), "{error}");
+    }
+}
+
+#[test]
+fn check_reads_an_agents_publisher_key() {
+    let agent = "[agent]\ngateway = '::1'\npublisher_key = 'key'\n[dns]\nresolvers = [{ address = '::1', name = 'a' }]";
+    let check = |key| {
+        veilgate(
+            &folder(&[("agent.toml", agent), ("key", key)]),
+            "check agent.toml",
+        )
+    };
+    assert!(check(PUBLIC_KEY).unwrap().contains("d75a980182b10ab7"));
+    assert!(
+        check(KEY)
+            .unwrap_err()
+            .contains("not an Ed25519 public key")
     );
 }
 

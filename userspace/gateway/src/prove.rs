@@ -5,6 +5,7 @@
 //! between them, in order and without loss. Neither does I/O or reads a clock.
 
 mod flows;
+mod memory;
 mod messages;
 mod policies;
 mod session;
@@ -12,6 +13,7 @@ mod shared;
 mod usage;
 
 pub use flows::Flows;
+pub use memory::{EQUAL_SHARE, MAX_SESSIONS};
 pub use messages::{SessionId, ToFlows, ToSession};
 pub use policies::{Policies, PolicyError};
 pub use session::{Output, Session, SessionError};

@@ -6,6 +6,7 @@ mod frames;
 mod identity;
 mod messages;
 pub mod prove;
+mod signature;
 pub mod store;
 mod token;
 
@@ -13,4 +14,5 @@ pub use channel::{Acceptor, Channel, ChannelError, Connector, detect_dead_peer};
 pub use frames::{MAX_GREETING, MAX_MESSAGE};
 pub use identity::{Fingerprint, Identity};
 pub use messages::{Answer, Hello, Refusal, ToAgent, ToGateway, VERSION};
+pub use signature::{Publisher, Signature, SignatureError};
 pub use token::{EnrolmentToken, Secret, SecretHash, TokenError};

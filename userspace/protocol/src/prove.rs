@@ -6,6 +6,8 @@ use std::net::SocketAddr;
 
 use serde::{Deserialize, Serialize};
 
+use crate::Signature;
+
 /// The most resolvers that an agent may watch.
 pub const MAX_RESOLVERS: usize = 16;
 /// The most flows that an agent may have claimed at once.
@@ -123,4 +125,5 @@ pub struct Offer {
     pub salt: [u8; 32],
     /// The length of the encoded name set.
     pub size: u64,
+    pub signature: Option<Signature>,
 }

@@ -17,6 +17,8 @@ use crate::ring::Operation;
 use crate::stream::{Phase, Stream};
 
 const BACKLOG: i32 = 1024;
+/// The kernel doubles this and charges about 1 KiB for a small datagram, so some 8,000 can wait.
+const DATAGRAM_BUFFER: usize = 4 << 20;
 
 impl Reactor {
     /// Listens for TCP connections, from any network device or only from `device`. `[::]` takes
@@ -44,6 +46,9 @@ impl Reactor {
             SocketAddr::V4(_) => setsockopt(&socket, sockopt::Ipv4PacketInfo, &true)?,
             SocketAddr::V6(_) => setsockopt(&socket, sockopt::Ipv6RecvPacketInfo, &true)?,
         }
+        // Without CAP_NET_ADMIN the size is capped at net.core.rmem_max.
+        setsockopt(&socket, sockopt::RcvBufForce, &DATAGRAM_BUFFER)
+            .or_else(|_| setsockopt(&socket, sockopt::RcvBuf, &DATAGRAM_BUFFER))?;
         bind(&socket, address)?;
         Ok(self.add(socket.into(), Kind::Datagrams))
     }

@@ -14,8 +14,9 @@ use super::wire::{self, Layout};
 
 /// Just under the five seconds after which the C library gives up without a reason.
 pub(super) const TIMEOUT: Duration = Duration::from_secs(4);
-pub(super) const MAX_LOOKUPS: usize = 1024;
-pub(super) const MAX_WAITERS: usize = 4096;
+/// About as many as can be proved within the time-out.
+pub(super) const MAX_LOOKUPS: usize = 4096;
+pub(super) const MAX_WAITERS: usize = 8192;
 pub(super) const MAX_IN_FLIGHT: usize = 128;
 /// How many connections may close with the same query first in line.
 pub(super) const MAX_LOSSES: u8 = 3;

@@ -70,6 +70,12 @@ impl TreeJob {
     /// Builds the tree and checks it against the offer. A large policy takes seconds.
     pub fn run(self) -> BuiltTree {
         let Download { offer, bytes, .. } = self.download;
+        if offer
+            .signature
+            .is_some_and(|signature| !signature.covers(&bytes))
+        {
+            return BuiltTree(Err(Error::FalseSignature));
+        }
         let set = NameSet::decode(&bytes, self.budget).ok();
         drop(bytes);
         let tree = set.map(|set| NameTree::new(set, offer.salt));

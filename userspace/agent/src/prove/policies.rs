@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use veilgate_protocol::Publisher;
 use veilgate_protocol::prove::{Digest, MAX_POLICY, MAX_TREE_MEMORY, Offer, Offers, ToGateway};
 use veilgate_statements::names::NameTree;
 
@@ -31,6 +32,7 @@ pub enum Change {
 
 pub struct Policies {
     resolvers: usize,
+    publisher: Option<Publisher>,
     /// One tree for each resolver, or `None` where nothing is policed. Empty at first.
     in_force: Vec<Option<Arc<NameTree>>>,
     /// For each resolver, whether this session's gateway accepts what is in force.
@@ -58,9 +60,10 @@ enum Admission {
 }
 
 impl Policies {
-    pub fn new(resolvers: usize) -> Self {
+    pub fn new(resolvers: usize, publisher: Option<Publisher>) -> Self {
         Self {
             resolvers,
+            publisher,
             in_force: Vec::new(),
             valid: vec![false; resolvers],
             invalidated: Vec::new(),
@@ -93,9 +96,15 @@ impl Policies {
         self.wanted = None;
     }
 
-    pub fn offered(&mut self, offers: Offers) -> Result<(), Error> {
+    pub fn offered(&mut self, mut offers: Offers) -> Result<(), Error> {
         if offers.policies.len() != self.resolvers {
             return Err(Error::Protocol("its offers do not match the resolvers"));
+        }
+        for offer in offers.policies.iter_mut().flatten() {
+            match self.publisher {
+                Some(publisher) => check_signer(offer, publisher)?,
+                None => offer.signature = None,
+            }
         }
         let distinct: HashSet<_> = offers.policies.iter().flatten().collect();
         let size = distinct
@@ -245,6 +254,15 @@ impl Policies {
             .flatten()
             .chain(&self.fresh)
             .find(|tree| is_tree_of(offer, tree))
+    }
+}
+
+/// That the signature is for the offer's names is checked once they are here.
+fn check_signer(offer: &Offer, publisher: Publisher) -> Result<(), Error> {
+    match offer.signature.ok_or(Error::Unsigned)?.signer() {
+        Some(signer) if signer == publisher => Ok(()),
+        Some(other) => Err(Error::OtherPublisher(other)),
+        None => Err(Error::FalseSignature),
     }
 }
 

@@ -29,6 +29,7 @@ const _: () = assert!(veilgate_vole::MAX_MESSAGE + 64 <= MAX_MESSAGE);
 pub(crate) enum ToAgents {
     Admit(Box<Admitted>),
     End(SessionId, Refusal),
+    Evict(SessionId),
     Report(SessionId, ToSession),
     Reload(Arc<Policies>),
     Stop,
@@ -66,6 +67,7 @@ impl End {
             Self::Closed | Self::Io(_) => None,
             Self::Channel(_) => Some(Refusal::Malformed),
             Self::Session(error) if error.is_failed_check() => Some(Refusal::FailedCheck),
+            Self::Session(SessionError::Evicted) => Some(Refusal::Busy),
             Self::Send(_) | Self::Session(_) => Some(Refusal::Misbehaved),
             Self::Ordered(refusal) => Some(*refusal),
         }
@@ -151,6 +153,7 @@ impl Loop {
             match message {
                 ToAgents::Admit(admitted) => self.admit(*admitted),
                 ToAgents::End(id, why) => self.end(id, End::Ordered(why)),
+                ToAgents::Evict(id) => self.end(id, SessionError::Evicted.into()),
                 ToAgents::Report(id, report) => {
                     self.step(id, |_, agent| {
                         Ok(agent.session.report(report, Instant::now())?)
@@ -308,6 +311,7 @@ impl Host {
         while let Some(output) = agent.session.poll_output() {
             match output {
                 Output::Agent(message) => agent.channel.send(&ToAgent::Prove(message))?,
+                Output::Evict(other) => self.thread.door.send_anyway(ToDoor::Evict(other)),
                 // An order that is lost does no harm, since the session's end resets all its flows.
                 Output::Worker(worker, order) => self.thread.workers[worker]
                     .send(ToWorker::Flows(order))

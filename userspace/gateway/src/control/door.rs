@@ -29,6 +29,8 @@ const MAX_VISITOR_BYTES: usize = 16 << 10;
 
 /// From other threads. There is one for each visitor or session at most.
 pub(crate) enum ToDoor {
+    /// For the session's own thread.
+    Evict(SessionId),
     Checked {
         stream: Token,
         key: Fingerprint,
@@ -142,6 +144,9 @@ impl Door {
                 ),
                 Err(error) => self.refuse(reactor, stream, Refusal::Busy, error),
             },
+            ToDoor::Evict(session) => {
+                self.agent_threads[session.thread].send_anyway(ToAgents::Evict(session))
+            }
             ToDoor::Ended {
                 key,
                 session,

@@ -6,9 +6,8 @@ use std::time::{Duration, Instant};
 use veilgate_protocol::{Fingerprint, Refusal};
 
 use super::rate::RateLimit;
-use crate::prove::SessionId;
+use crate::prove::{MAX_SESSIONS, SessionId};
 
-const MAX_SESSIONS: usize = 4096;
 /// Each session costs the gateway a set-up of the proof engine.
 const STARTS_AT_ONCE: u32 = 10;
 const START_INTERVAL: Duration = Duration::from_secs(1);

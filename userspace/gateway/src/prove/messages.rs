@@ -9,7 +9,7 @@ use veilgate_tls::{Side, Suite};
 use super::shared::Refusal;
 
 /// The address of a session. It must never be used for a second one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct SessionId {
     /// The index of the agent thread that hosts the session.
     pub thread: usize,

@@ -3,9 +3,12 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use veilgate_policy::{ListFiles, Lists, Mode, Printable, Rule};
-use veilgate_protocol::prove::{MAX_POLICY, MAX_TREE_MEMORY, Offer};
-use veilgate_statements::names::{NameSet, NameTree, TreeRoot};
+use veilgate_policy::{
+    ListFiles, Lists, Mode, Printable, Published, Rule, TooLarge, read_signature,
+};
+use veilgate_protocol::Signature;
+use veilgate_protocol::prove::Offer;
+use veilgate_statements::names::{NameTree, TreeRoot};
 
 use super::messages::Route;
 
@@ -14,23 +17,22 @@ use super::messages::Route;
 pub enum PolicyError {
     #[error(transparent)]
     List(#[from] veilgate_policy::Error),
-    #[error(
-        "rule \"{}\": its names take more than an agent accepts ({MAX_POLICY} bytes to download, {MAX_TREE_MEMORY} in memory): use fewer lists",
-        Printable(.0)
-    )]
-    TooLarge(String),
+    #[error("rule \"{}\": {}", Printable(.0), .1)]
+    TooLarge(String, TooLarge),
     #[error("cannot draw a random salt: {0}")]
     Random(#[from] openssl::error::ErrorStack),
 }
 
 /// Every rule in order, each `prove` rule with its policy.
-pub struct Policies(Vec<(Rule, Option<Arc<Policy>>)>);
+pub struct Policies(Vec<(Rule, Option<Policy>)>);
 
+#[derive(Clone)]
 pub(super) struct Policy {
     pub root: TreeRoot,
     /// What agents download.
-    pub encoded: Vec<u8>,
+    pub encoded: Arc<Vec<u8>>,
     entries: usize,
+    signature: Option<Signature>,
 }
 
 impl Policies {
@@ -38,10 +40,13 @@ impl Policies {
     ///
     /// Names that are the same as in `previous` keep their tree, so agents need not fetch them again.
     pub fn compile(rules: &[Rule], previous: Option<&Self>) -> Result<Self, PolicyError> {
-        let mut by_files: HashMap<&ListFiles, Arc<Policy>> = HashMap::new();
+        let mut by_files: HashMap<&ListFiles, Policy> = HashMap::new();
         let mut compiled = Vec::new();
         for rule in rules {
-            let Mode::Prove { lists, .. } = &rule.mode else {
+            let Mode::Prove {
+                lists, signature, ..
+            } = &rule.mode
+            else {
                 compiled.push((rule.clone(), None));
                 continue;
             };
@@ -53,7 +58,12 @@ impl Policies {
                 let policy = Policy::load(rule, lists, earlier)?;
                 by_files.insert(lists, policy);
             }
-            compiled.push((rule.clone(), by_files.get(lists).cloned()));
+            let mut policy = by_files[lists].clone();
+            policy.signature = signature
+                .as_ref()
+                .map(|path| read_signature(path, &policy.encoded))
+                .transpose()?;
+            compiled.push((rule.clone(), Some(policy)));
         }
         Ok(Self(compiled))
     }
@@ -71,10 +81,10 @@ impl Policies {
             .0
             .iter()
             .find(|(rule, _)| rule.matches(client, server.ip(), server.port()))?;
-        policy.as_deref()
+        policy.as_ref()
     }
 
-    fn policies(&self) -> impl Iterator<Item = &Arc<Policy>> {
+    fn policies(&self) -> impl Iterator<Item = &Policy> {
         self.0.iter().filter_map(|(_, policy)| policy.as_ref())
     }
 }
@@ -83,30 +93,29 @@ impl Policy {
     fn load<'a>(
         rule: &Rule,
         files: &ListFiles,
-        mut earlier: impl Iterator<Item = &'a Arc<Self>>,
-    ) -> Result<Arc<Self>, PolicyError> {
-        let mut entries = 0;
-        let set = {
-            let lists = Lists::load(files)?;
-            for report in lists.reports() {
-                log::info!("{report}");
-            }
-            NameSet::new(lists.resolve().iter().inspect(|_| entries += 1))
-        };
-        let encoded = set.encode();
-        if encoded.len() as u64 > MAX_POLICY || set.tree_memory() > MAX_TREE_MEMORY as usize {
-            return Err(PolicyError::TooLarge(rule.name.clone()));
+        mut earlier: impl Iterator<Item = &'a Self>,
+    ) -> Result<Self, PolicyError> {
+        let lists = Lists::load(files)?;
+        for report in lists.reports() {
+            log::info!("{report}");
         }
-        if let Some(same) = earlier.find(|policy| policy.encoded == encoded) {
+        let Published {
+            set,
+            encoded,
+            entries,
+        } = Published::new(lists)
+            .map_err(|error| PolicyError::TooLarge(rule.name.clone(), error))?;
+        if let Some(same) = earlier.find(|policy| *policy.encoded == encoded) {
             return Ok(same.clone());
         }
         let mut salt = [0; 32];
         openssl::rand::rand_bytes(&mut salt)?;
-        Ok(Arc::new(Self {
+        Ok(Self {
             root: NameTree::new(set, salt).root().clone(),
-            encoded,
+            encoded: encoded.into(),
             entries,
-        }))
+            signature: None,
+        })
     }
 
     pub fn offer(&self) -> Offer {
@@ -114,6 +123,7 @@ impl Policy {
             digest: self.root.digest(),
             salt: self.root.salt(),
             size: self.encoded.len() as u64,
+            signature: self.signature,
         }
     }
 }

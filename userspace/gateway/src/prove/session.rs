@@ -16,9 +16,10 @@ use veilgate_vole::Verifier;
 use self::claim::{Claim, Proof, Step, Subject};
 pub use self::error::SessionError;
 use self::subscription::Subscription;
+use super::memory::Share;
 use super::messages::{Order, Place, Report, SessionId, Sighting, ToFlows, ToSession};
 use super::policies::Policies;
-use super::shared::{MemoryShare, Refusal, Shared};
+use super::shared::{Refusal, Shared};
 
 /// The most that one agent's proofs may hold while they wait for their records.
 const MAX_WAITING_MEMORY: usize = 192 << 20;
@@ -30,6 +31,8 @@ const MAX_HASH_LEN: usize = 48;
 pub enum Output {
     Agent(ToAgent),
     Worker(usize, ToFlows),
+    /// Another session holds the most memory, and must end to make room for this one.
+    Evict(SessionId),
 }
 
 /// One connected agent.
@@ -41,7 +44,7 @@ pub struct Session {
     shared: Arc<Shared>,
     /// `None` after an error: a failed check may have leaked part of its secret.
     verifier: Option<Verifier>,
-    memory: MemoryShare,
+    memory: Share,
     subscription: Subscription,
     claims: HashMap<FlowTag, Claim>,
     outbox: VecDeque<Output>,
@@ -61,7 +64,7 @@ impl Session {
         Self {
             id,
             workers,
-            memory: MemoryShare::new(shared.clone()),
+            memory: shared.proof_memory.share(id),
             shared,
             verifier: Some(verifier),
             subscription: Subscription::new(peer, policies),
@@ -136,8 +139,13 @@ impl Session {
                 .fetch_add(error.is_failed_check().into(), Relaxed);
         })?;
         let waiting: usize = self.claims.values().map(Claim::memory).sum();
-        if waiting > MAX_WAITING_MEMORY || !self.memory.resize(waiting + verifier.memory()) {
+        if waiting > MAX_WAITING_MEMORY {
             return Err(SessionError::Overload);
+        }
+        let evicted = self.memory.resize(waiting + verifier.memory())?;
+        if let Some(other) = evicted {
+            // First, so that no failure to deliver the rest can lose it.
+            self.outbox.push_front(Output::Evict(other));
         }
         self.verifier = Some(verifier);
         Ok(())

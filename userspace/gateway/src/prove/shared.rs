@@ -1,11 +1,9 @@
 //! The totals that all threads keep together.
 
-use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU64, AtomicUsize};
 
-/// The most memory that all sessions together may hold in correlations and waiting proofs.
-const MAX_PROOF_MEMORY: usize = 2 << 30;
+use super::memory::{MAX_PROOF_MEMORY, Memory};
 
 /// Why this mode reset a flow.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,8 +51,7 @@ pub struct Shared {
     pub(super) records_verified: AtomicU64,
     pub(super) checks_failed: AtomicU64,
     resets: [AtomicU64; Refusal::ALL.len()],
-    proof_memory: AtomicUsize,
-    max_proof_memory: usize,
+    pub(super) proof_memory: Memory,
 }
 
 impl Default for Shared {
@@ -70,8 +67,7 @@ impl Shared {
             records_verified: AtomicU64::default(),
             checks_failed: AtomicU64::default(),
             resets: Default::default(),
-            proof_memory: AtomicUsize::default(),
-            max_proof_memory,
+            proof_memory: Memory::new(max_proof_memory),
         }
     }
 
@@ -81,7 +77,7 @@ impl Shared {
             ("openings_verified", self.openings_verified.load(Relaxed)),
             ("records_verified", self.records_verified.load(Relaxed)),
             ("checks_failed", self.checks_failed.load(Relaxed)),
-            ("proof_memory_bytes", self.proof_memory.load(Relaxed) as u64),
+            ("proof_memory_bytes", self.proof_memory.total() as u64),
         ];
         counters.extend(
             Refusal::ALL.map(|why| (why.counter(), self.resets[why as usize].load(Relaxed))),
@@ -91,34 +87,5 @@ impl Shared {
 
     pub(super) fn count_reset(&self, why: Refusal) {
         self.resets[why as usize].fetch_add(1, Relaxed);
-    }
-}
-
-/// One session's share of the proof memory, given back when dropped.
-pub(super) struct MemoryShare {
-    shared: Arc<Shared>,
-    bytes: usize,
-}
-
-impl MemoryShare {
-    pub fn new(shared: Arc<Shared>) -> Self {
-        Self { shared, bytes: 0 }
-    }
-
-    /// Returns false if the share grew while the total is over the limit.
-    pub fn resize(&mut self, bytes: usize) -> bool {
-        let before = std::mem::replace(&mut self.bytes, bytes);
-        let total = &self.shared.proof_memory;
-        if bytes <= before {
-            total.fetch_sub(before - bytes, Relaxed);
-            return true;
-        }
-        total.fetch_add(bytes - before, Relaxed) + (bytes - before) <= self.shared.max_proof_memory
-    }
-}
-
-impl Drop for MemoryShare {
-    fn drop(&mut self) {
-        self.resize(0);
     }
 }

@@ -110,7 +110,7 @@ fn correlations_count_against_the_gateways_memory() {
     if rig.prover.is_ready(0) {
         rig.connect();
     }
-    assert!(matches!(rig.gateway_error, Some(SessionError::Overload)));
+    assert!(matches!(rig.gateway_error, Some(SessionError::Evicted)));
     assert_eq!(
         (
             rig.counter("proof_memory_bytes"),

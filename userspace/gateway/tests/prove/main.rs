@@ -4,6 +4,8 @@
 mod cheats;
 mod honest;
 mod limits;
+mod memory;
 mod policies;
 mod rig;
+mod signatures;
 mod wire;

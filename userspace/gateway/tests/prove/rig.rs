@@ -53,6 +53,7 @@ pub struct Rig {
     pub slow_builds: Option<Vec<TreeJob>>,
     pub trees_built: usize,
     pub lost: Vec<FlowTag>,
+    pub evicted: Vec<SessionId>,
     pub gateway_error: Option<SessionError>,
     pub agent_error: Option<agent::Error>,
     files: TempDir,
@@ -76,7 +77,7 @@ impl Rig {
         let shared = Arc::new(shared);
         Self {
             now: Instant::now(),
-            prover: Prover::new(vec![RESOLVER]),
+            prover: Prover::new(vec![RESOLVER], None),
             wires: Vec::new(),
             to_gateway: VecDeque::new(),
             control_stalled: false,
@@ -85,6 +86,7 @@ impl Rig {
             slow_builds: None,
             trees_built: 0,
             lost: Vec::new(),
+            evicted: Vec::new(),
             gateway_error: None,
             agent_error: None,
             files: TempDir::new().unwrap(),
@@ -109,6 +111,7 @@ impl Rig {
         let mode = RuleMode::Prove {
             protocol: Protocol::Dot,
             lists,
+            signature: None,
         };
         Rule {
             name: name.into(),
@@ -365,6 +368,7 @@ impl Rig {
             Output::Worker(worker, message) => {
                 self.workers[worker].receive(message, &mut self.answers)
             }
+            Output::Evict(session) => self.evicted.push(session),
             Output::Agent(mut message) => {
                 if (self.tamper_down)(&mut message) {
                     let result = self.prover.receive(message, self.now);

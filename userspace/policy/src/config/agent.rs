@@ -29,6 +29,8 @@ pub struct AgentConfig {
     /// Needed only until the agent has enrolled.
     pub token: Option<Token>,
     pub state_dir: PathBuf,
+    /// The public key that must have signed every policy.
+    pub publisher_key: Option<PathBuf>,
     pub dns: DnsConfig,
 }
 
@@ -100,6 +102,7 @@ struct RawAgent {
     token: Option<Spanned<String>>,
     token_file: Option<PathBuf>,
     state_dir: Option<PathBuf>,
+    publisher_key: Option<PathBuf>,
 }
 
 #[derive(Deserialize)]
@@ -163,6 +166,7 @@ impl AgentConfig {
             gateway: source.convert(&agent.gateway, |text| host_and_port(text))?,
             token,
             state_dir: source.resolve(agent.state_dir.unwrap_or("/var/lib/veilgate-agent".into())),
+            publisher_key: agent.publisher_key.map(|path| source.resolve(path)),
             dns: dns.check(source)?,
         })
     }

@@ -39,6 +39,8 @@ pub enum Mode {
     Prove {
         protocol: Protocol,
         lists: ListFiles,
+        /// The file with a publisher's signature on the lists.
+        signature: Option<PathBuf>,
     },
 }
 
@@ -93,6 +95,7 @@ pub(super) struct RawRule {
     protocol: Option<Spanned<String>>,
     blocklists: Option<List<PathBuf>>,
     allowlists: Option<Spanned<Vec<PathBuf>>>,
+    signature: Option<Spanned<PathBuf>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -157,6 +160,7 @@ impl RawRule {
             ("protocol", self.protocol.as_ref().map(Spanned::span)),
             ("blocklists", self.blocklists.as_ref().map(Spanned::span)),
             ("allowlists", self.allowlists.as_ref().map(Spanned::span)),
+            ("signature", self.signature.as_ref().map(Spanned::span)),
         ];
         match keys_of_prove
             .into_iter()
@@ -207,7 +211,14 @@ impl RawRule {
             );
             return Err(source.error(blocklists.span(), message));
         }
-        Ok(Mode::Prove { protocol, lists })
+        Ok(Mode::Prove {
+            protocol,
+            lists,
+            signature: self
+                .signature
+                .as_ref()
+                .map(|path| source.resolve(path.get_ref())),
+        })
     }
 }
 

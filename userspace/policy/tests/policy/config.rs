@@ -86,6 +86,7 @@ fn a_gateway_saved_on_windows() {
     assert_eq!(
         rule.mode,
         Mode::Prove {
+            signature: None,
             protocol: Protocol::Dot,
             lists
         }

@@ -7,6 +7,8 @@ pub enum SessionError {
     Protocol(&'static str),
     #[error("too much memory is held for proofs")]
     Overload,
+    #[error("the memory for proofs is used up, and this session holds the most")]
+    Evicted,
     #[error("the session has already failed")]
     Failed,
 }
