@@ -30,6 +30,11 @@ with_syn_cookies() {
 	"$@"
 }
 
+forged_syn_is_dropped() {
+	play fragmented_syn_from_the_server
+	eventually counter 'datapath | .dropped_fragment + .dropped_not_from_wan > 0'
+}
+
 everything_is_given_back() {
 	eventually gate_has '.flows == 0 and .buffered_bytes == 0'
 	gate_has '.datapath_errors == 0'
@@ -76,6 +81,7 @@ check "a reset, a FIN and data from outside the window change nothing" play blin
 check "a reset that only the gate sees opens no way" ends_as reset_that_expires_on_the_way aborted
 check "one that only NAT would believe never reaches it" play reset_that_only_nat_believes
 check "a reused 4-tuple resets the old connection and starts a new one" ends_as reused_tuple replaced
+check "a client cannot exempt a flow with a fragmented SYN in the server's name" forged_syn_is_dropped
 check "a clean close resets nobody" ends_as clean_close finished
 check "flows and buffers are given back" everything_is_given_back
 check "a SYN flood stays within its client's share, and an agent there still resolves" survives_a_flood

@@ -240,6 +240,22 @@ def clean_close():
     flow.server_has(b"closed", ".end")
 
 
+def fragmented_syn_from_the_server():
+    """To the client itself. The header on the first fragment makes the gateway copy the datagram
+    when it cuts it up again, and the copies do not say which device they came in on."""
+    ends = [socket.inet_pton(socket.AF_INET6, end) for end in ("2001:db8::80", "fd00::2")]
+    head = struct.pack("!HHIIBBH", PORT, unused_port(), 0, 0, 5 << 4, SYN, 65535)
+    syn = head + struct.pack("!H", checksum(b"".join(ends) + struct.pack("!II", 2000, 6) + head))
+    syn = syn.ljust(2000, b"\0")
+    hop_by_hop = bytes([socket.IPPROTO_FRAGMENT, 0, 1, 4, 0, 0, 0, 0])
+    raw = socket.socket(socket.AF_INET6, socket.SOCK_RAW, socket.IPPROTO_RAW)
+    for start, end in (0, 200), (200, 1432), (1432, 2000):
+        kind, before = (socket.IPPROTO_FRAGMENT, b"") if start else (0, hop_by_hop)
+        body = before + struct.pack("!BxHI", 6, start | (end < 2000), 1) + syn[start:end]
+        header = struct.pack("!IHBB", 6 << 28, len(body), kind, 64) + b"".join(ends)
+        raw.sendto(header + body, ("2001:db8::80", 0))
+
+
 def syn_flood():
     """Half as many again as one client may have. Each hundredth waits, so that none is lost."""
     flow = Flow()
