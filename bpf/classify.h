@@ -290,7 +290,12 @@ static __always_inline enum verdict classify_to_lan(struct __sk_buff *skb, struc
 		return VERDICT_PASS;
 
 	if (opens_connection(packet)) {
-		/* A client must not exempt itself with a SYN in the server's name. */
+		/*
+		 * A client must not exempt itself with a SYN in the server's name.
+		 * A fragment's source proves nothing, and it may have none.
+		 */
+		if (packet->fragment)
+			return drop(dropped_fragment);
 		if (is_lan(source) && route_to_server(hook, packet, skb->ifindex) != source)
 			return drop(dropped_not_from_wan);
 		bpf_map_update_elem(&inbound, &packet->key, &present, BPF_ANY);

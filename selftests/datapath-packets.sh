@@ -134,10 +134,11 @@ forgery_passes_out_of_scope() {
 	eventually client nft get element inet watch crafted "{ $port }"
 }
 
+# forged_syn_exempts_nothing VERSION SHAPE COUNTER
 forged_syn_exempts_nothing() {
 	local port
 	port=$(fresh_port)
-	counts dropped_not_from_wan send_frame plain "${SERVER[$1]}" "$REJECTED" "${CLIENT[$1]}" "$port"
+	counts "$3" send_frame "$2" "${SERVER[$1]}" "$REJECTED" "${CLIENT[$1]}" "$port"
 	counts refused send_frame plain "${CLIENT[$1]}" "$port" "${SERVER[$1]}" "$REJECTED" --flags A
 	never_arrived server "$port" "$REJECTED"
 }
@@ -188,8 +189,10 @@ for version in 4 6; do
 	check "$ip: a bad TCP checksum is not repaired" bad_checksum_is_not_repaired bad_checksum $version
 	check "$ip: a packet of an unknown flow is reset" unknown_flow_is_reset $version
 	check "$ip: a client cannot speak for the server" forgery_is_dropped send_frame $version "${CLIENT[$version]}"
-	check "$ip: nor open a connection in its name" forged_syn_exempts_nothing $version
+	check "$ip: nor open a connection in its name" forged_syn_exempts_nothing $version plain dropped_not_from_wan
+	check "$ip: even in fragments" forged_syn_exempts_nothing $version fragments dropped_fragment
 done
+check "or in fragments that lose their source" forged_syn_exempts_nothing 6 uneven_fragments dropped_fragment
 check "nor speak for it through the NAT address" forgery_is_dropped send_frame 4 192.0.2.1
 check "nor can a host on another LAN" forgery_is_dropped from_second_lan 4 "${CLIENT[4]}"
 check "the same forgery does arrive when out of scope" forgery_passes_out_of_scope

@@ -79,6 +79,14 @@ class Segment:
     def fragments(self):
         return self._fragments(self._tcp(40), 32)
 
+    def uneven_fragments(self):
+        """The gateway has to copy these to cut them again, and so forgets where they came in."""
+        data = self._tcp(1980)
+        first = struct.pack("!BBHHH", TCP, 0, 1, self.options.source_port, self.options.port) + data[:200]
+        padding = bytes([FRAGMENT, 0, 1, 4, 0, 0, 0, 0])
+        return [self._frame(self._ip(padding + first, HOP_BY_HOP)),
+                self._fragment(data[200:1432], 200, 1), self._fragment(data[1432:], 1432, 0)]
+
     def tiny_fragments(self):
         return self._fragments(self._tcp(40), 8)
 
