@@ -165,6 +165,28 @@ key_update() {
 	grep -a "^<<<.*KeyUpdate" "$WORK/received"
 }
 
+# The agent's first key share is not for this group.
+hello_retry() {
+	start_s_server -msg -groups P-384
+	start_agent "$(resolvers 192.0.2.80)"
+	eventually s_server_got "CIPHER is"
+	equals "$(grep -ac "^<<<.*ClientHello" "$WORK/received")" 2
+	ask after-the-retry.test >/dev/null &
+	eventually s_server_got after-the-retry
+}
+
+resumption() {
+	start_unbound
+	start_agent "keepalive_seconds = 0"
+	eventually resolves full-handshake.test
+	eventually agent_logged "closing the connection"
+	local openings
+	openings=$(counter prove.openings_verified)
+	resolves resumed-handshake.test
+	contains "$(grep "connected with" "$TESTBED_DIR/agent.log" | tail -n 1)" resumed
+	(($(counter prove.openings_verified) > openings))
+}
+
 clean_close() {
 	start_s_server -msg
 	start_agent "$(resolvers 192.0.2.80)" "keepalive_seconds = 5"
@@ -196,5 +218,7 @@ check "resolvers that fail are passed over" fail_over
 check "a resolver that goes silent is replaced" resolver_goes_silent
 check "a query is padded and carries none of the client's options" what_is_sent
 check "a requested KeyUpdate is proved, and so is the next query" key_update
+check "a connection with a HelloRetryRequest is proved" hello_retry
+check "a resumed connection is proved" resumption
 check "an idle connection ends with a proved close_notify" clean_close
 finish

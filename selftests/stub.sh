@@ -165,6 +165,7 @@ check "bad queries get FORMERR, NOTIMP or nothing" raw_client bad_queries
 check "idle TCP clients cannot crowd others out" raw_client crowding
 check "a TCP client that does not read is held back" raw_client deaf_client
 check "dnsperf loses no query" load
+check "a burst of 3,000 queries is queued whole" raw_client burst "$(testbed pid agent)"
 check "a busy port or a bad ca_file is named at start-up" clear_refusals
 check "blocked and cached names are answered with the resolver down" without_a_resolver
 check "with the gateway down the same holds, and nothing is sent" without_a_gateway

@@ -1,5 +1,7 @@
-"""Sends the stub what kdig cannot: stub_client.py SCENARIO. Fails by assertion."""
+"""Sends the stub what kdig cannot: stub_client.py SCENARIO [ARGUMENT]. Fails by assertion."""
 
+import os
+import signal
 import socket
 import struct
 import sys
@@ -121,4 +123,27 @@ def deaf_client():
         raise AssertionError("the stub took 200 MB from a client that read nothing")
 
 
-globals()[sys.argv[1]]()
+def burst(agent):
+    """Queries that come while the agent is busy all wait their turn. On a slow machine the last
+    may time out, but none is lost or turned away."""
+    so_rcvbufforce, queue_full = 33, b"\0\0"
+    client = udp()
+    client.setsockopt(socket.SOL_SOCKET, so_rcvbufforce, 8 << 20)
+    opt = b"\0" + struct.pack(">HHIH", 41, 1232, 0, 0)
+    os.kill(int(agent), signal.SIGSTOP)
+    try:
+        for ident in range(3000):
+            message = query(f"burst{ident}.test", ident)
+            client.send(message[:11] + b"\1" + message[12:] + opt)
+    finally:
+        os.kill(int(agent), signal.SIGCONT)
+    received = sorted(client.recv(512) for _ in range(3000))
+    expect(received[0], "burst0.test", ident=0)
+    for ident, reply in enumerate(received):
+        assert reply[:2] == struct.pack(">H", ident), reply
+        if reply[3] & 15 != NOERROR:
+            error_code = 12 + len(question(f"burst{ident}.test")) + len(opt) + 4
+            assert reply[error_code : error_code + 2] != queue_full, reply
+
+
+globals()[sys.argv[1]](*sys.argv[2:])

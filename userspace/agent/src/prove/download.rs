@@ -58,7 +58,7 @@ impl Download {
 
 /// The slow part of a change of policy.
 pub struct TreeJob {
-    pub(super) download: Download,
+    pub(super) download: Box<Download>,
     /// The memory that the other policies on offer have left.
     pub(super) budget: u32,
 }
@@ -69,7 +69,7 @@ pub struct BuiltTree(pub(super) Result<NameTree, Error>);
 impl TreeJob {
     /// Builds the tree and checks it against the offer. A large policy takes seconds.
     pub fn run(self) -> BuiltTree {
-        let Download { offer, bytes, .. } = self.download;
+        let Download { offer, bytes, .. } = *self.download;
         if offer
             .signature
             .is_some_and(|signature| !signature.covers(&bytes))

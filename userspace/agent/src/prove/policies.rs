@@ -206,10 +206,12 @@ impl Policies {
             let budget = built.fold(MAX_TREE_MEMORY, |left, tree| {
                 left.saturating_sub(tree.set().tree_memory() as u32)
             });
-            return wanted
-                .download
-                .take()
-                .map(|download| Change::Build(TreeJob { download, budget }));
+            return wanted.download.take().map(|download| {
+                Change::Build(TreeJob {
+                    download: download.into(),
+                    budget,
+                })
+            });
         }
 
         if is_change {
