@@ -5,8 +5,6 @@
 //! coefficients under random weights. The verifier's values all read as zero, so the same code gives
 //! it `Ka·Kb` and `Kc`. The two tallies then agree at Δ only if the last coefficient is zero.
 
-use std::any::Any;
-use std::cell::RefCell;
 use std::ops::BitXorAssign;
 
 use veilgate_ot::Block;
@@ -31,19 +29,13 @@ impl BitXorAssign for Tally {
 
 /// Constraints on `WIRES` wires each, laid out for vector loads. Wiped when dropped.
 pub(crate) struct Queue<const WIRES: usize, const GROUPS: usize> {
-    groups: Vec<Group<WIRES>>,
+    groups: Box<[Group<WIRES>; GROUPS]>,
     len: usize,
 }
 
-thread_local! {
-    /// The wiped groups of dropped queues. glibc seldom reuses freed memory for an aligned
-    /// allocation, so one for each proof would grow the heap with every answer that is cached.
-    static SPARE: RefCell<Vec<Box<dyn Any>>> = const { RefCell::new(Vec::new()) };
-}
-
-/// One constraint in each lane.
+/// One constraint in each lane. Not aligned to a cache line: glibc seldom reuses freed memory for
+/// an aligned allocation, so the heap would grow with every proof.
 #[derive(Clone, Copy)]
-#[repr(align(64))]
 pub(crate) struct Group<const WIRES: usize>(pub(crate) [[Block; MAX_LANES]; WIRES]);
 
 impl<const WIRES: usize> Group<WIRES> {
@@ -54,19 +46,16 @@ impl<const WIRES: usize, const GROUPS: usize> Queue<WIRES, GROUPS> {
     pub(crate) const CAPACITY: usize = GROUPS * MAX_LANES;
 
     pub(crate) fn new() -> Self {
-        let spare = SPARE.with_borrow_mut(|spare| {
-            let fits = |groups: &mut Box<dyn Any>| groups.is::<Vec<Group<WIRES>>>();
-            spare.extract_if(.., fits).next()?.downcast().ok()
-        });
-        let mut groups: Vec<_> = *spare.unwrap_or_default();
-        groups.resize(GROUPS, Group::EMPTY);
-        Self { groups, len: 0 }
+        Self {
+            groups: Box::new([Group::EMPTY; GROUPS]),
+            len: 0,
+        }
     }
 
     /// Returns whether the queue is now full.
     #[inline(always)]
     pub(crate) fn push(&mut self, wires: [Block; WIRES]) -> bool {
-        let group = &mut self.groups[self.len / MAX_LANES];
+        let group = &mut self.groups[self.len / MAX_LANES % GROUPS];
         for (lanes, wire) in group.0.iter_mut().zip(wires) {
             lanes[self.len % MAX_LANES] = wire;
         }
@@ -86,9 +75,7 @@ impl<const WIRES: usize, const GROUPS: usize> Queue<WIRES, GROUPS> {
 impl<const WIRES: usize, const GROUPS: usize> Drop for Queue<WIRES, GROUPS> {
     fn drop(&mut self) {
         self.groups.fill(Group::EMPTY);
-        zeroize::optimization_barrier(self.groups.as_slice());
-        let groups = Box::new(std::mem::take(&mut self.groups));
-        SPARE.with_borrow_mut(|spare| spare.push(groups));
+        zeroize::optimization_barrier(&*self.groups);
     }
 }
 
