@@ -121,7 +121,7 @@ impl Upstream {
             return;
         };
         let before = connection.stage;
-        let result = match event {
+        let mut result = match event {
             Event::Connected(_) => connection.connected(cx.reactor, cx.prover),
             Event::Received { data, .. } => {
                 connection.receive(&data, cx.reactor, cx.prover, cx.now)
@@ -144,6 +144,14 @@ impl Upstream {
             if self.failover.answered(connection.resolver) {
                 info!("{resolver} answers again");
             }
+        }
+        // A resolver that uses Nagle's algorithm, as unbound does, holds its next answer until what
+        // it has sent is acknowledged, which the kernel would put off for 40 ms.
+        if result.is_ok() && !cx.lookups.is_empty() {
+            let socket = cx.reactor.socket(connection.stream);
+            result = socket
+                .and_then(|socket| socket.set_tcp_quickack(true))
+                .map_err(Loss::from);
         }
         if let Err(loss) = result {
             self.lose(loss, cx);
