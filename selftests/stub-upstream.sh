@@ -166,8 +166,9 @@ key_update() {
 }
 
 # The agent's first key share is not for this group.
+# The first key share follows the system's openssl.cnf, where P-384 may come first.
 hello_retry() {
-	start_s_server -msg -groups P-384
+	start_s_server -msg -groups P-521
 	start_agent "$(resolvers 192.0.2.80)"
 	eventually s_server_got "CIPHER is"
 	equals "$(grep -ac "^<<<.*ClientHello" "$WORK/received")" 2
