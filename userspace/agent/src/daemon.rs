@@ -6,8 +6,9 @@ use std::time::{Duration, Instant};
 
 use log::info;
 use nix::time::ClockId;
-use veilgate_policy::{AgentConfig, read_publisher};
+use veilgate_policy::AgentConfig;
 use veilgate_protocol::prove::ToGateway;
+use veilgate_protocol::read_publisher;
 use veilgate_reactor::{Event, Mailbox, Reactor, Sender, Signal, Token, mailbox};
 
 use crate::Error;

@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use veilgate_policy::{
-    AgentConfig, Config, GatewayConfig, IpNet, ListFiles, Lists, Mode, Printable, Published, Rule,
-    read_address_file, read_publisher, read_signature,
+    AgentConfig, Config, GatewayConfig, IpNet, ListFiles, Lists, Mode, Printable, Rule,
+    read_address_file,
 };
+use veilgate_protocol::{Published, read_publisher, read_signature};
 
 /// How many ports or subnets of a rule are shown.
 const SHOWN: usize = 4;

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use veilgate_policy::Published;
+use veilgate_protocol::Published;
 
 use crate::lists::Choice;
 

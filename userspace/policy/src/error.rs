@@ -14,7 +14,7 @@ pub struct Error {
 }
 
 impl Error {
-    pub(crate) fn in_file(path: &Path, message: impl fmt::Display) -> Self {
+    pub fn in_file(path: &Path, message: impl fmt::Display) -> Self {
         Self {
             path: path.to_owned(),
             line: None,

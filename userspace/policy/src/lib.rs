@@ -8,7 +8,6 @@ mod addresses;
 mod config;
 mod error;
 mod list;
-mod published;
 mod text;
 
 pub use addresses::read_address_file;
@@ -21,5 +20,4 @@ pub use ipnet::IpNet;
 pub use list::name::{Name, NameError};
 pub use list::report::{Format, Report, Skip, Skipped};
 pub use list::{Entries, Lists, Verdict};
-pub use published::{Published, TooLarge, read_publisher, read_signature};
-pub use text::Printable;
+pub use text::{Printable, read_small};

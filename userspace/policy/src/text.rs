@@ -54,7 +54,7 @@ fn decode(bytes: impl Read) -> impl Read {
 }
 
 /// Reads a whole file of at most `limit` bytes.
-pub(crate) fn read_small(path: &Path, limit: u64) -> Result<String, Error> {
+pub fn read_small(path: &Path, limit: u64) -> Result<String, Error> {
     let mut text = String::new();
     let mut bytes = Vec::new();
     File::open(path)

@@ -3,11 +3,9 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use veilgate_policy::{
-    ListFiles, Lists, Mode, Printable, Published, Rule, TooLarge, read_signature,
-};
-use veilgate_protocol::Signature;
+use veilgate_policy::{ListFiles, Lists, Mode, Printable, Rule};
 use veilgate_protocol::prove::Offer;
+use veilgate_protocol::{Published, Signature, TooLarge, read_signature};
 use veilgate_statements::names::{NameTree, TreeRoot};
 
 use super::messages::Route;

@@ -4,9 +4,9 @@ use openssl::pkey::PKey;
 use tempfile::NamedTempFile;
 use veilgate_agent::prove::{Error, Prover};
 use veilgate_gateway::prove::{Policies, Shared};
-use veilgate_policy::{Lists, Mode, Published, Rule};
+use veilgate_policy::{Lists, Mode, Rule};
 use veilgate_protocol::prove::ToAgent;
-use veilgate_protocol::{Publisher, Signature};
+use veilgate_protocol::{Published, Publisher, Signature};
 
 use crate::rig::{RESOLVER, Rig, wire_name};
 

@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
-use veilgate_protocol::prove::{MAX_POLICY, MAX_TREE_MEMORY};
-use veilgate_protocol::{Publisher, Signature, SignatureError};
+use veilgate_policy::{Error, Lists, read_small};
 use veilgate_statements::names::NameSet;
 
-use crate::{Error, Lists, text};
+use crate::prove::{MAX_POLICY, MAX_TREE_MEMORY};
+use crate::{Publisher, Signature, SignatureError};
 
 const MAX_FILE: u64 = 16 << 10;
 
@@ -66,13 +66,14 @@ pub fn read_publisher(path: &Path) -> Result<Publisher, Error> {
 }
 
 fn read<T>(path: &Path, parse: impl FnOnce(&str) -> Result<T, SignatureError>) -> Result<T, Error> {
-    parse(&text::read_small(path, MAX_FILE)?).map_err(|error| Error::in_file(path, error))
+    parse(&read_small(path, MAX_FILE)?).map_err(|error| Error::in_file(path, error))
 }
 
 #[cfg(test)]
 mod tests {
+    use veilgate_policy::ListFiles;
+
     use super::*;
-    use crate::ListFiles;
 
     #[test]
     fn either_limit_refuses_the_lists() {
