@@ -18,10 +18,12 @@ use crate::programs::{self, Constants, Programs, Wiring};
 use crate::rules::Compiled;
 use crate::skeleton::types;
 use crate::tap::{self, Tap};
-use crate::{Error, Port, Rule, Xdp, pins};
+use crate::{Error, Port, Rule, Xdp, conntrack, pins};
 
 /// The most packet workers. Each has a ring of its own.
 pub const MAX_WORKERS: usize = 64;
+/// Nothing announces that connection tracking has been loaded, or its settings changed.
+const CONNTRACK_CHECK: Duration = Duration::from_secs(5);
 
 /// What stays fixed for the life of a [`Datapath`].
 #[derive(Clone, Debug)]
@@ -66,6 +68,7 @@ impl Datapath {
         let lans: Vec<_> = lans.collect::<Result<_, _>>()?;
 
         tap::ensure_no_gateway_runs()?;
+        conntrack::forbid_pickup()?;
         let taps: Vec<_> = (0..lans.len()).map(Tap::pair).collect::<Result<_, _>>()?;
         let constants = Constants {
             workers: settings.workers as u32,
@@ -103,6 +106,11 @@ impl Datapath {
         thread::Builder::new()
             .name("devices".into())
             .spawn(move || watch(&changes, &watched))
+            .cannot("start a thread")?;
+        let watched = Arc::downgrade(&state);
+        thread::Builder::new()
+            .name("conntrack".into())
+            .spawn(move || watch_conntrack(&watched))
             .cannot("start a thread")?;
         Ok((
             Self {
@@ -245,6 +253,15 @@ fn watch(changes: &Changes, state: &Weak<Mutex<State>>) {
         }
         let Some(state) = state.upgrade() else { return };
         outcome = outcome.and_then(|()| lock(&state).follow_host());
+    }
+}
+
+fn watch_conntrack(state: &Weak<Mutex<State>>) {
+    while state.strong_count() > 0 {
+        if let Err(error) = conntrack::forbid_pickup() {
+            log::error!("{error}");
+        }
+        thread::sleep(CONNTRACK_CHECK);
     }
 }
 

@@ -5,6 +5,7 @@
 //! approves. A parked packet that is never sent on is dropped. The programs outlive the process,
 //! so in-scope traffic stays blocked until [`detach`].
 
+mod conntrack;
 mod datapath;
 mod envelope;
 mod error;
