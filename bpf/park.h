@@ -38,10 +38,8 @@ static __always_inline bool stays_in_kernel(const struct packet *packet, int dir
 
 	if (tcp->syn || tcp->fin || tcp->rst || !tcp->ack)
 		return false;
-	if (bare && !tcp->urg && direction == TO_CLIENT)
-		return true;
 	bypass = bpf_map_lookup_elem(&bypasses, &packet->key);
-	return bypass && (bypass->data[direction] || (bare && !tcp->urg && bypass->client_acks));
+	return bypass && (bypass->data[direction] || (bare && !tcp->urg && bypass->acks));
 }
 
 /* The key is the same in both directions, and so is the worker. */

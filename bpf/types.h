@@ -46,7 +46,7 @@ struct flow {
 
 /* What the daemon no longer needs to see of a flow. */
 struct bypass {
-	__u8 client_acks;
+	__u8 acks;
 	__u8 data[2];
 };
 

@@ -30,6 +30,30 @@ with_syn_cookies() {
 	"$@"
 }
 
+# Each of the server's packets takes half a second.
+over_a_slow_link() (
+	server tc qdisc add dev eth0 root handle 1: htb default 1
+	trap 'server tc qdisc delete dev eth0 root' EXIT
+	server tc class add dev eth0 parent 1: classid 1:1 htb rate 16kbit overhead 1000 burst 1 cburst 1 quantum 1514
+	"$@"
+)
+
+with_forgetful_nat() {
+	local timeout=net.netfilter.nf_conntrack_tcp_timeout
+	gateway sysctl -q "$timeout"_{established,unacknowledged,syn_sent}=1
+	trap 'gateway sysctl -q net.netfilter.nf_conntrack_tcp_timeout_{established,unacknowledged,syn_sent}=300' EXIT
+	"$@"
+}
+
+pickup_is_off() {
+	[[ $(gateway sysctl -n net.netfilter.nf_conntrack_tcp_loose) == 0 ]]
+}
+
+pickup_is_turned_off_again() {
+	gateway sysctl -q net.netfilter.nf_conntrack_tcp_loose=1
+	eventually pickup_is_off
+}
+
 forged_syn_is_dropped() {
 	play fragmented_syn_from_the_server
 	eventually counter 'datapath | .dropped_fragment + .dropped_not_from_wan > 0'
@@ -73,6 +97,8 @@ check "with no gateway, an urgent pointer takes a byte out" play ungated_urgent
 testbed start gateway
 check "data on a SYN is stripped" play syn_data
 check "shifted answers to a SYN cookie never reach the server" with_syn_cookies play cookie_shift
+check "nor does more than one packet before its answer" with_syn_cookies play first_flight
+check "two handshakes cannot be crossed" with_syn_cookies over_a_slow_link play crossed_handshakes
 check "an urgent pointer resets both ends" ends_as urgent urgent_data
 check "so does a stream that is not TLS" ends_as not_tls not_tls
 check "reordered bytes cross the wrap of sequence numbers" play wrap
@@ -80,6 +106,8 @@ check "a keepalive with a garbage byte is answered" play keepalive
 check "a reset, a FIN and data from outside the window change nothing" play blind_segments
 check "a reset that only the gate sees opens no way" ends_as reset_that_expires_on_the_way aborted
 check "one that only NAT would believe never reaches it" play reset_that_only_nat_believes
+check "a flow that NAT has forgotten reaches no other connection" with_forgetful_nat play forgotten_by_nat
+check "NAT is kept from picking flows up in mid-stream" pickup_is_turned_off_again
 check "a reused 4-tuple resets the old connection and starts a new one" ends_as reused_tuple replaced
 check "a client cannot exempt a flow with a fragmented SYN in the server's name" forged_syn_is_dropped
 check "a clean close resets nobody" ends_as clean_close finished

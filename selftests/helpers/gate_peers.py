@@ -145,8 +145,42 @@ def cookie_shift():
         flow = Flow()
         shift(flow)
         flow.send(0, UNFINISHED)
-        assert flow.expect(0)[1:] == (flow.start + len(UNFINISHED), ACK)
+        assert flow.expect(0).ack == flow.start + len(UNFINISHED)
         flow.server_has(UNFINISHED)
+
+
+def first_flight():
+    """Any segment but the first might start at the number that redeems an older cookie. These
+    do not, so one that arrived early would draw a reset."""
+    flow, flight = Flow(), UNFINISHED.ljust(4000, b"x")
+    flow.begin()
+    for start in 3000, 2000, 1000, 0:
+        flow.send(start, flight[start : start + 1000])
+    assert flow.expect(0).flags == ACK
+    flow.server_has(flight)
+
+
+def crossed_handshakes():
+    """Tries to have the server accept one initial number, and then the gate another, five lower."""
+    for _ in range(3):
+        Flow().send(-1, flags=SYN)  # The answers queue up on the server's slow link.
+    flow = Flow()
+    flow.send(-1, flags=SYN)
+    flow.send(-6, flags=SYN)
+    flow.send(-1, flags=SYN)
+    flow.server_start = flow.expect(SYN | ACK, 0).seq + 1
+    flow.send(0)
+    flow.send(0, flags=RST, ttl=1)
+    flow.start -= 5
+    flow.send(-1, flags=SYN)
+    while not (reply := flow.expect(0)).flags & (SYN | RST):
+        pass
+    if reply.flags & SYN:
+        flow.send(0, UNFINISHED, acknowledged=reply.seq + 1 - flow.server_start)
+        flow.expect(ACK)
+        flow.send(5, UNFINISHED[5:])
+    flow.server_has(b"reset", ".end")
+    flow.server_has(b"")
 
 
 def send_urgent_pointer():
@@ -221,6 +255,28 @@ def reset_that_only_nat_believes():
     assert second.expect(ACK).flags & SYN, "both flows lead to one connection"
     second.send(0, flags=RST)
     flow.send(20, flags=RST)
+
+
+def forgotten_by_nat():
+    """NAT forgets two flows in turn that had the same outside port, and the first goes on."""
+    flow = Flow().connect()
+    time.sleep(2)
+    second = Flow(start=flow.start + 10_000, address="10.0.0.3")
+    second.port = flow.port
+    second.send(-1, flags=SYN)
+    second.send(second.expect(ACK).ack - second.start, flags=RST)
+    flow.server_has(b"reset", ".end")
+    time.sleep(2)
+    second.start = flow.start + 30
+    second.begin()
+    second.send(0)
+    time.sleep(2)
+    flow.server_start = second.server_start
+    flow.send(20, UNFINISHED[20:])
+    time.sleep(1)
+    flow.server_has(UNFINISHED[:20])
+    flow.send(20, flags=RST)
+    second.send(0, flags=RST)
 
 
 def reused_tuple():

@@ -136,9 +136,7 @@ impl Envelope {
         } else {
             bytes
         };
-        let room = MAX_FRAME - self.transport_offset() - self.tcp.header_len();
-        let per_segment =
-            (usize::from(segment_size).max(MIN_SEGMENT) - self.tcp.options.len()).min(room);
+        let (room, per_segment) = (self.frame_payload(), self.segment_payload(segment_size));
         loop {
             let length = if rest.len() <= room {
                 rest.len()
@@ -156,6 +154,16 @@ impl Envelope {
             }
             seq = seq.wrapping_add(length as u32);
         }
+    }
+
+    /// The most bytes that [`crate::Port::send`] puts in one segment.
+    pub fn segment_payload(&self, segment_size: u16) -> usize {
+        let size = usize::from(segment_size).max(MIN_SEGMENT);
+        (size - self.tcp.options.len()).min(self.frame_payload())
+    }
+
+    fn frame_payload(&self) -> usize {
+        MAX_FRAME - self.transport_offset() - self.tcp.header_len()
     }
 
     fn transport_offset(&self) -> usize {

@@ -104,7 +104,7 @@ impl Port {
         }
     }
 
-    /// Tracks a flow afresh, with both directions policed and even the client's bare ACKs parked.
+    /// Tracks a flow afresh, with both directions policed and even bare ACKs parked.
     /// Call it before releasing the SYN.
     pub fn track(&self, flow: &FlowKey) -> io::Result<()> {
         let key = key(flow);
@@ -113,9 +113,9 @@ impl Port {
             .map_err(io::Error::other)
     }
 
-    /// Leaves the client's bare ACKs in the kernel from now on, as the server's always are.
+    /// Leaves bare ACKs in the kernel from now on.
     pub fn established(&self, flow: &FlowKey) -> io::Result<()> {
-        self.bypass(flow, |bypass| bypass.client_acks = 1)
+        self.bypass(flow, |bypass| bypass.acks = 1)
     }
 
     /// Leaves a direction's data in the kernel from now on. SYN, FIN and RST are still parked.

@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use self::handshake::Stage;
 use self::path::RollCall;
-use crate::Direction::ToServer;
+use crate::Direction::{ToClient, ToServer};
 use crate::half::{Half, Origin};
 use crate::{CloseReason, Direction, Disposition, FlowKey, Position, Progress, Segment, Wire};
 
@@ -87,6 +87,11 @@ impl<E: Clone> Flow<E> {
         self.stage >= Stage::Open
     }
 
+    /// Whether the server may hold the connection without having said so.
+    pub fn is_unconfirmed(&self) -> bool {
+        self.stage == Stage::Open
+    }
+
     fn is_closing(&self) -> bool {
         self.ends.iter().any(|end| end.fin_ack.is_some())
     }
@@ -125,7 +130,11 @@ impl<E: Clone> Flow<E> {
         if segment.rst {
             return self.receive_reset(segment, wire);
         }
-        if segment.ack.is_none() || !self.completes_handshake(segment, wire) {
+        // An older connection's challenge, which the client must answer with a reset.
+        if self.stage == Stage::SynSent && segment.direction == ToClient && segment.is_bare() {
+            return Ok(Disposition::Forward);
+        }
+        if segment.ack.is_none() || !self.completes_handshake(segment, wire)? {
             return Ok(Disposition::Dropped);
         }
 
@@ -133,9 +142,7 @@ impl<E: Clone> Flow<E> {
         let disposition = match &mut end.half {
             // The receiver would take one byte out of the stream.
             Some(_) if segment.urgent => return Err(CloseReason::UrgentData),
-            Some(half) if segment.fin || !segment.payload.is_empty() => {
-                half.receive(segment, allowance, wire)?
-            }
+            Some(half) if !segment.is_bare() => half.receive(segment, allowance, wire)?,
             _ => Disposition::Forward,
         };
         if disposition == Disposition::Dropped {

@@ -6,6 +6,7 @@ use std::time::Instant;
 use crate::flow::Flow;
 use crate::ledger::{Ledger, Room};
 use crate::limits::IDLE_TIMEOUT;
+use crate::quarantine::Quarantine;
 use crate::{
     Answer, Answers, CloseReason, Direction, Disposition, FlowId, FlowInfo, FlowKey, Limits, Mode,
     Position, Segment, Wire,
@@ -31,6 +32,8 @@ pub struct Gate<M, W: Wire> {
     entries: HashMap<FlowId, Entry<W::Envelope>>,
     next_id: u64,
     ledger: Ledger,
+    /// Its flows still count in the ledger, which bounds it.
+    quarantine: Quarantine,
     schedule: BTreeSet<(Instant, FlowId)>,
     answers: Answers,
     /// Flows that may have records to show or bytes to release.
@@ -46,6 +49,7 @@ impl<M: Mode, W: Wire> Gate<M, W> {
             entries: HashMap::new(),
             next_id: 0,
             ledger: Ledger::new(limits),
+            quarantine: Quarantine::default(),
             schedule: BTreeSet::new(),
             answers: Answers::default(),
             unsettled: BTreeSet::new(),
@@ -162,7 +166,11 @@ impl<M: Mode, W: Wire> Gate<M, W> {
             };
             self.close(id, reason, now);
         }
+        while let Some((key, id)) = self.quarantine.discharge(now) {
+            self.ledger.remove(key.client.ip(), id, 0);
+        }
         match segment.rule {
+            Some(_) if opens && self.quarantine.holds(&segment.key) => Disposition::Dropped,
             Some(rule) if opens => match self.admit(Flow::from_syn(segment, now), rule, now) {
                 Some(_) => Disposition::ForwardEmpty,
                 None => Disposition::Refuse,
@@ -209,7 +217,14 @@ impl<M: Mode, W: Wire> Gate<M, W> {
         let key = entry.flow.key;
         self.ids.remove(&key);
         self.schedule.remove(&(entry.wake, id));
-        self.ledger.remove(key.client.ip(), id, entry.charged);
+        let client = key.client.ip();
+        if entry.flow.is_unconfirmed() {
+            self.ledger.opened(client, id);
+            self.ledger.recharge(client, entry.charged, 0);
+            self.quarantine.add(key, id, now);
+        } else {
+            self.ledger.remove(client, id, entry.charged);
+        }
         // The wire forgets first, so that whatever the resets provoke finds no flow.
         let resets = !matches!(reason, CloseReason::Finished | CloseReason::Aborted);
         let progress = resets.then(|| self.wire.progress(&key));

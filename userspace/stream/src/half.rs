@@ -10,10 +10,6 @@ use crate::reassembly::Reassembly;
 use crate::records::Records;
 use crate::{CloseReason, Disposition, Segment, Wire};
 
-/// Linux accepts a SYN cookie on a segment that starts up to three bytes into the stream, and
-/// takes that for the stream's start.
-const COOKIE_SLACK: u64 = 4;
-
 /// Where a record begins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Position {
@@ -27,6 +23,7 @@ pub struct Position {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Origin {
     /// It may hold no state yet, and take the start of the stream from the first segment it gets.
+    /// So it gets only segments that start there, and the other released bytes wait.
     Unconfirmed,
     /// It may still lack bytes from before the flow was adopted.
     Adopted,
@@ -138,11 +135,7 @@ impl Half {
         let start = (offset + old as i64) as u64;
         let all_old = old >= length + usize::from(segment.fin);
         match self.origin {
-            Origin::Unconfirmed
-                if old > 0 || (self.bytes.contiguous() + 1..COOKIE_SLACK).contains(&start) =>
-            {
-                return Ok(Disposition::Dropped);
-            }
+            Origin::Unconfirmed if old > 0 => return Ok(Disposition::Dropped),
             Origin::Adopted if old > 0 => {
                 let before_adoption = &segment.payload[..old.min(length)];
                 wire.send(segment.envelope, segment.seq, before_adoption, false);
@@ -176,6 +169,16 @@ impl Half {
         }
         self.held.extend(fresh);
         Ok(Disposition::Taken)
+    }
+
+    /// Queues what an unconfirmed receiver was not sent.
+    pub fn confirm(&mut self) {
+        if self.origin == Origin::Unconfirmed {
+            self.origin = Origin::Agreed;
+            let received = self.bytes.received().runs().iter();
+            let released = received.flat_map(|run| self.held.missing(run.clone()));
+            self.queue = released.chain(self.queue.drain(..)).collect();
+        }
     }
 
     /// Draws an ACK from the receiver, once it is known where its window starts.
@@ -220,6 +223,7 @@ impl Half {
 
     /// Sends everything, judged or not.
     pub fn flush<W: Wire>(mut self, envelope: &W::Envelope, wire: &mut W) {
+        self.confirm();
         self.release_all_but(Ranges::default(), envelope, wire);
     }
 
@@ -263,10 +267,10 @@ impl Half {
 
     fn release_all_but<W: Wire>(&mut self, hold: Ranges, envelope: &W::Envelope, wire: &mut W) {
         let queue = std::mem::replace(&mut self.queue, hold.runs().iter().cloned().collect());
-        for piece in queue.into_iter().flat_map(|run| hold.missing(run)) {
+        self.held = hold;
+        for piece in queue.into_iter().flat_map(|run| self.held.missing(run)) {
             self.send(piece, envelope, wire);
         }
-        self.held = hold;
     }
 
     fn send<W: Wire>(&self, mut run: Range<u64>, envelope: &W::Envelope, wire: &mut W) {
@@ -274,8 +278,16 @@ impl Half {
         if run.is_empty() {
             return;
         }
-        if self.origin == Origin::Unconfirmed && run.start < COOKIE_SLACK {
-            run.start = 0;
+        if self.origin == Origin::Unconfirmed {
+            let mut first = 0..self.released_prefix();
+            let room = wire.packet_room(envelope);
+            if self.bytes.get(first.clone()).0.len() > room {
+                first.end = room as u64;
+            }
+            if !first.contains(&run.start) {
+                return;
+            }
+            run = first;
         }
         let seq = self.seq(run.start);
         let (bytes, fin) = self.bytes.get(run);

@@ -11,6 +11,7 @@ mod half;
 mod ledger;
 mod limits;
 mod mode;
+mod quarantine;
 mod ranges;
 mod reassembly;
 mod records;

@@ -19,6 +19,8 @@ pub(crate) const MODEST_MEMORY: usize = 256 << 10;
 pub(crate) const PATIENCE: Duration = Duration::from_millis(100);
 pub(crate) const VERDICT_TIMEOUT: Duration = Duration::from_secs(10);
 pub(crate) const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(30);
+/// Longer than a SYN and its answer can be under way.
+pub(crate) const QUARANTINE: Duration = Duration::from_secs(10);
 /// Silence allowed to a flow that has bytes outstanding or has begun to close.
 pub(crate) const STALL_TIMEOUT: Duration = Duration::from_secs(2 * 60);
 /// Silence allowed to any other flow: enough for TCP's two-hourly keepalive.

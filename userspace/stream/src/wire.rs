@@ -31,6 +31,12 @@ pub struct Segment<'a, E> {
     pub envelope: &'a E,
 }
 
+impl<E> Segment<'_, E> {
+    pub(crate) fn is_bare(&self) -> bool {
+        self.payload.is_empty() && !self.fin
+    }
+}
+
 /// What the caller must do with a segment that it gave to the gate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
@@ -68,7 +74,7 @@ pub trait Wire {
     /// Starts to record a flow's [`Progress`] afresh, with nothing exempt. False if it cannot.
     fn track(&mut self, key: &FlowKey) -> bool;
 
-    /// Exempts the client's bare ACKs. The server's may always be.
+    /// Exempts both ends' bare ACKs.
     fn establish(&mut self, key: &FlowKey);
 
     /// Exempts a direction's data, until the key is tracked afresh or forgotten.
@@ -79,9 +85,11 @@ pub trait Wire {
     /// Indexed by the direction in which the end sends.
     fn progress(&mut self, key: &FlowKey) -> [Progress; 2];
 
-    /// Sends stream bytes, perhaps none, under an earlier segment's headers. If it has to cut them
-    /// up, the first packet must carry at least four.
+    /// Sends stream bytes, perhaps none, under an earlier segment's headers.
     fn send(&mut self, envelope: &Self::Envelope, seq: u32, bytes: &[u8], fin: bool);
+
+    /// The most bytes that [`send`](Self::send) does not cut up.
+    fn packet_room(&self, envelope: &Self::Envelope) -> usize;
 
     /// Sends one byte that lies before the receiver's window, so that it discards it and answers.
     /// Linux does not answer an empty segment whose timestamp is old.

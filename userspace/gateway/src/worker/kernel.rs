@@ -146,6 +146,10 @@ impl Wire for Kernel<'_> {
         self.checked(self.port.send(&headers.envelope, seq, bytes, fin, size));
     }
 
+    fn packet_room(&self, headers: &Headers) -> usize {
+        headers.envelope.segment_payload(headers.segment_size)
+    }
+
     fn probe(&mut self, headers: &Headers, seq: u32) {
         self.send(headers, seq, &[0], false);
     }

@@ -10,9 +10,9 @@ pub(super) enum Stage {
     SynSent,
     SynAnswered,
     /// The client has acknowledged the server's SYN. A server that uses SYN cookies may still hold
-    /// no state, and would accept a client whose numbers are both shifted by the same amount. Its
-    /// stream would then begin in the middle of what the gate takes for one unfinished record. So
-    /// every client segment is still vetted, bare ACKs included.
+    /// no state, and would accept a client whose numbers are shifted. Its stream would then begin
+    /// in the middle of what the gate takes for one unfinished record. So every client segment is
+    /// still vetted, bare ACKs included.
     Open,
     /// The server has shown that it holds the connection.
     Established,
@@ -54,14 +54,13 @@ impl<E: Clone> Flow<E> {
         &mut self,
         segment: &Segment<'_, E>,
         wire: &mut W,
-    ) -> bool {
+    ) -> Result<bool, CloseReason> {
         let (own, peer) = (segment.direction, segment.direction.reverse());
-        match (self.stage, own) {
+        Ok(match (self.stage, own) {
             (Stage::Established, _) => true,
             (Stage::SynAnswered | Stage::Open, ToServer) => {
-                let bare = segment.payload.is_empty() && !segment.fin;
                 let fits = segment.ack == Some(self.end(peer).start)
-                    && (!bare || segment.seq == self.end(own).start);
+                    && (!segment.is_bare() || segment.seq == self.end(own).start);
                 if fits {
                     self.stage = Stage::Open;
                 }
@@ -71,19 +70,22 @@ impl<E: Clone> Flow<E> {
                 let acknowledges = |ack| self.server_may_expect(ack, None);
                 let fits = segment.ack.is_some_and(acknowledges);
                 if fits {
+                    self.acknowledge(ToServer, segment.ack, wire)?;
                     self.establish(wire);
                 }
                 fits
             }
             _ => false,
-        }
+        })
     }
 
     pub(super) fn establish<W: Wire>(&mut self, wire: &mut W) {
-        self.stage = Stage::Established;
+        if std::mem::replace(&mut self.stage, Stage::Established) == Stage::Established {
+            return;
+        }
         wire.establish(&self.key);
         if let Some(half) = self.half(ToServer) {
-            half.origin = Origin::Agreed;
+            half.confirm();
         }
         for direction in Direction::BOTH {
             if self.half(direction).is_none() {

@@ -48,9 +48,9 @@ fn nothing_passes_before_the_server_has_answered_this_syn() {
     let for_another = |syn: &mut Edit<'_>| (syn.syn, syn.ack) = (true, Some(77));
     assert_eq!(rig.send_with(ToClient, -1, &[], for_another), Dropped);
     for direction in Direction::BOTH {
-        assert_eq!(rig.send(direction, 0, &[]), Dropped);
         assert_eq!(rig.send(direction, 10, b"data"), Dropped);
     }
+    assert_eq!(rig.send(ToServer, 0, &[]), Dropped);
     assert_eq!(rig.released(), []);
 }
 
@@ -111,6 +111,39 @@ fn a_syn_with_another_initial_number_starts_over() {
 }
 
 #[test]
+fn a_handshake_that_the_server_may_have_completed_cannot_be_swapped_for_another() {
+    let endings: [fn(&mut Rig) -> Disposition; 3] = [
+        |rig| rig.rst(ToServer, 0),
+        |rig| rig.send(ToServer, 0, b"not TLS"),
+        |_| Dropped,
+    ];
+    for end in endings {
+        let mut rig = Rig::open();
+        let _ = end(&mut rig);
+        rig.starts = rig.starts.map(|start| start - 5);
+        assert_eq!([rig.syn(), rig.syn_ack()], [Dropped, Refuse]);
+        rig.wait_ms(9999);
+        assert_eq!(rig.syn(), Dropped);
+        rig.wait_ms(1);
+        rig.establish();
+    }
+}
+
+#[test]
+fn an_abandoned_handshake_counts_against_its_client_until_its_tuple_is_free() {
+    let mut rig = Rig::new(Limits {
+        flows_per_client: 1,
+        ..ROOMY
+    });
+    rig.handshake();
+    assert_eq!(rig.rst(ToServer, 0), ForwardEmpty);
+    rig.key = key(1, 1001);
+    assert_eq!(rig.syn(), Refuse);
+    rig.wait_ms(10_000);
+    rig.establish();
+}
+
+#[test]
 fn a_reused_tuple_resets_the_old_flow_and_inherits_nothing() {
     let mut rig = Rig::established();
     rig.answer(|answers, flow| answers.stop_policing(flow, ToServer));
@@ -149,6 +182,7 @@ fn a_late_copy_of_the_syn_changes_nothing() {
 fn a_challenge_from_an_older_connection_is_answered_and_forgotten() {
     let mut rig = Rig::new(ROOMY);
     assert_eq!(rig.syn(), ForwardEmpty);
+    assert_eq!(rig.send(ToClient, 777, &[]), Forward);
     rig.acknowledge(ToServer, 12345);
     assert_eq!(rig.rst(ToServer, 12345), ForwardEmpty);
     rig.establish();
@@ -163,7 +197,8 @@ fn a_syn_cookie_cannot_be_redeemed_at_a_shifted_number() {
         let shifted = rig.send_with(ToServer, 100, payload, |segment| segment.ack = shifted_ack);
         assert_eq!(shifted, Dropped);
         for offset in [-3, -2, -1, 1, 2, 3] {
-            assert_eq!(rig.send(ToServer, offset, payload), Dropped);
+            let _ = rig.send(ToServer, offset, &b"dddd"[..payload.len()]);
+            assert_eq!(rig.send(ToServer, offset, &[]), Dropped);
         }
     }
     assert_eq!(rig.released(), []);
@@ -176,7 +211,34 @@ fn until_the_server_answers_the_first_bytes_are_always_sent_from_the_start() {
     for range in [0..1, 1..2, 2..50, 50..60] {
         assert_eq!(rig.part(&stream, range), Taken);
     }
-    assert_eq!(rig.released(), [(0, 1), (0, 2), (0, 50), (50, 60)]);
+    assert_eq!(rig.released(), [(0, 1), (0, 2), (0, 50), (0, 60)]);
+}
+
+/// Any other segment might start at the number that redeems the previous minute's cookie.
+#[test]
+fn until_the_server_answers_it_gets_only_the_first_packet() {
+    let (mut rig, stream) = (Rig::open(), record(9000));
+    for range in [5000..6000, 0..2500, 2500..3000] {
+        assert_eq!(rig.part(&stream, range), Taken);
+    }
+    assert_eq!(rig.fin(ToServer, 1 << 20, &[]), Taken);
+    rig.wait_ms(1000);
+    assert_eq!(rig.released(), [(0, 1000)]);
+    rig.acknowledge(ToServer, 1000);
+    let fin = (1 << 20, (1 << 20) + 1);
+    assert_eq!(rig.released(), [(1000, 3000), (5000, 6000), fin]);
+}
+
+#[test]
+fn the_servers_answer_releases_no_unapproved_record() {
+    let (mut rig, stream) = (Rig::open(), record(3000));
+    for range in [0..2000, 2000..3000] {
+        assert_eq!(rig.part(&stream, range), Taken);
+    }
+    rig.acknowledge(ToServer, 1000);
+    assert_eq!(rig.released(), [(0, 1000), (1000, 2000)]);
+    rig.approve(0);
+    assert_eq!(rig.released(), [(2000, 3000)]);
 }
 
 #[test]

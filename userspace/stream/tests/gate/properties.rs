@@ -100,7 +100,7 @@ impl World {
         let unconfirmed = flow.is_some_and(|flow| !flow.established);
         for (offset, sent) in &sent {
             assert!(
-                !unconfirmed || *offset == 0 || *offset >= 4,
+                !unconfirmed || (*offset == 0 && sent.bytes.len() <= PACKET_ROOM),
                 "would shift a SYN cookie"
             );
             self.witness.take(*offset, sent);

@@ -16,6 +16,8 @@ pub const ROOMY: Limits = Limits {
     memory_per_client: 1 << 28,
 };
 
+pub const PACKET_ROOM: usize = 1000;
+
 /// An application-data record of `len` bytes in all.
 pub fn record(len: usize) -> Vec<u8> {
     let [high, low] = u16::try_from(len - 5).unwrap().to_be_bytes();
@@ -139,6 +141,10 @@ impl Wire for Network {
         });
     }
 
+    fn packet_room(&self, _: &Envelope) -> usize {
+        PACKET_ROOM
+    }
+
     fn probe(&mut self, _: &Envelope, seq: u32) {
         self.probes.push(seq);
         for flow in self.tracked.values_mut() {
@@ -252,12 +258,16 @@ impl Rig {
         self.gate.receive(&segment, self.now)
     }
 
-    /// A bare ACK of the bytes sent in `direction`, which only the wire sees.
+    /// A bare ACK of the bytes sent in `direction`, which only the wire sees once the flow is
+    /// established.
     pub fn acknowledge(&mut self, direction: Direction, offset: i64) {
         let ack = self.seq(direction, offset);
         let progress = &mut self.tracked().progress[direction.reverse() as usize];
         progress.ack = Some(ack);
         progress.packets += 1;
+        if !self.tracked().established {
+            let _ = self.send_with(direction.reverse(), 0, &[], |bare| bare.ack = Some(ack));
+        }
     }
 
     pub fn seq(&self, direction: Direction, offset: i64) -> u32 {
