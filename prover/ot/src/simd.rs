@@ -6,9 +6,19 @@ use std::ops::{BitAnd, BitXor};
 
 use crate::Block;
 
+#[cfg(any(target_arch = "aarch64", target_arch = "x86_64"))]
+macro_rules! intrinsic {
+    ($call:expr) => {
+        // SAFETY: a backend's code runs only after its features have been detected.
+        unsafe { $call }
+    };
+}
+
+#[cfg(any(target_arch = "aarch64", target_arch = "x86_64"))]
+#[cfg_attr(target_arch = "aarch64", path = "simd/arm.rs")]
+#[cfg_attr(target_arch = "x86_64", path = "simd/x86.rs")]
+mod native;
 mod portable;
-#[cfg(target_arch = "x86_64")]
-mod x86;
 
 /// The most blocks that any vector holds. Every lane count divides it.
 pub const MAX_LANES: usize = 4;
@@ -134,8 +144,8 @@ thread_local! {
 
 #[inline]
 pub fn dispatch<K: Kernel>(kernel: K) -> K::Output {
-    #[cfg(target_arch = "x86_64")]
-    let kernel = match x86::run(kernel, LANE_LIMIT.get()) {
+    #[cfg(any(target_arch = "aarch64", target_arch = "x86_64"))]
+    let kernel = match native::run(kernel, LANE_LIMIT.get()) {
         Ok(output) => return output,
         Err(kernel) => kernel,
     };

@@ -10,13 +10,6 @@ use std::ops::{BitAnd, BitXor};
 use super::{Kernel, Lanes};
 use crate::Block;
 
-macro_rules! intrinsic {
-    ($call:expr) => {
-        // SAFETY: see the module's comment.
-        unsafe { $call }
-    };
-}
-
 macro_rules! backend {
     (
         $name:ident($vector:ty; $count:literal), $entry:ident, $features:literal,
