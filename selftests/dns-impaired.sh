@@ -1,5 +1,5 @@
 #!/bin/bash
-# Honest clients keep working when both of the gateway's links lose and reorder packets.
+# Honest clients keep working when both of the gateway's links lose and reorder packets, or one is slow.
 # shellcheck source=selftests/lib.sh
 source "$(dirname "$0")/lib.sh"
 # shellcheck source=selftests/helpers/dns.sh
@@ -40,9 +40,19 @@ openings_work_with_both() {
 	(($(counter prove.openings_verified) >= before + 8))
 }
 
+# An opening's correlations take longer at this rate than the gateway waits for the opening.
+opens_on_a_slow_link() {
+	testbed impair
+	client tc qdisc replace dev eth0 root handle 1: htb default 1
+	client tc class replace dev eth0 parent 1: classid 1:1 htb rate 2mbit
+	testbed restart agent
+	eventually resolves slow-link.test
+}
+
 testbed up
 check "every query is answered at 0.5% loss" works_with_loss
 check "every query is answered when packets overtake each other" works_with_reordering
 check "new connections open under both" openings_work_with_both
+check "a connection opens in the end at 2 Mb/s" opens_on_a_slow_link
 check "no proof failed" equals "$(counter prove.checks_failed)" 0
 finish

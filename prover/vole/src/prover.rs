@@ -94,6 +94,11 @@ impl Prover {
         self.pool.available()
     }
 
+    /// Whether the usual stock and all that is reserved are available.
+    pub fn is_stocked(&self) -> bool {
+        self.available() >= IDLE_STOCK + self.reserved
+    }
+
     /// A proof that must be sent next, and the statement's output. After an error nothing has been
     /// revealed, and no correlation is used up.
     pub fn prove<S: Statement<Bit>>(

@@ -215,21 +215,31 @@ impl Prover {
         self.policies.is_valid(resolver)
     }
 
+    /// Asks for the correlations of the next opening towards the resolver.
+    pub fn prepare_opening(&mut self, resolver: usize) {
+        if let (Some(proofs), Some(_)) = (&mut self.proofs, self.policies.tree(resolver)) {
+            proofs.expect_opening();
+        }
+    }
+
+    /// Whether all the correlations that have been asked for are made.
+    pub fn is_stocked(&self) -> bool {
+        self.proofs.as_ref().is_some_and(Proofs::is_stocked)
+    }
+
     /// Starts a flow. Call it before connecting, so that the opening's correlations are made meanwhile.
     pub fn open(&mut self, resolver: usize) -> Result<FlowTag, FlowError> {
         let is_ready = self.is_ready(resolver);
         let proofs = self
             .proofs
-            .as_mut()
+            .as_ref()
             .filter(|_| is_ready)
             .ok_or(FlowError::NotReady)?;
         if self.connections.len().max(proofs.flows()) >= MAX_FLOWS {
             return Err(FlowError::Overload);
         }
+        self.prepare_opening(resolver);
         let policed = self.policies.tree(resolver).is_some();
-        if policed {
-            proofs.expect_opening();
-        }
         self.flows_opened += 1;
         let flow = FlowTag(self.flows_opened);
         self.connections

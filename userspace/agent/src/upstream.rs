@@ -238,7 +238,7 @@ impl Upstream {
     fn attempt(&self, cx: &Context) -> Option<Attempt> {
         let keep_warm = self.losses_left > 0 && cx.now < self.period.end();
         let attempt = (keep_warm || !cx.lookups.is_empty()).then(|| self.failover.next(cx.now));
-        attempt.filter(|attempt| cx.prover.is_ready(attempt.resolver))
+        attempt.filter(|attempt| cx.prover.is_ready(attempt.resolver) && cx.prover.is_stocked())
     }
 
     fn connect(&mut self, attempt: &Attempt, cx: &mut Context) -> Result<Connection, Loss> {
@@ -306,6 +306,11 @@ impl Upstream {
             Stage::Established => was_idle,
             _ => widen && resolver.offer != Offer::Cheapest,
         };
+        if stage == Stage::Established {
+            // On a slow link the correlations take longer than the gateway waits for an opening.
+            // The next attempt starts with them made, or it would fail alike.
+            cx.prover.prepare_opening(index);
+        }
         if !is_routine && !gateway_is_away {
             self.blame(index, &loss, cx);
         } else if stage >= Stage::Established {

@@ -134,6 +134,10 @@ impl Proofs {
         self.engine.available() < self.needed
     }
 
+    pub fn is_stocked(&self) -> bool {
+        self.engine.is_stocked()
+    }
+
     pub fn poll_correlations(&mut self) -> Option<ToGateway> {
         self.engine.poll_message().map(ToGateway::Engine)
     }
