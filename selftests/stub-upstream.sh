@@ -127,6 +127,8 @@ resolver_goes_silent() {
 # start_s_server [OPTION...]: what it receives goes to $WORK/received, and descriptor 3 is its
 # console. It answers no query.
 start_s_server() {
+	# An earlier agent would reconnect, and its connection would pass for the next one's.
+	testbed stop agent
 	rm -f "$WORK/console"
 	mkfifo "$WORK/console"
 	exec 3<>"$WORK/console"
